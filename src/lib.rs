@@ -1,0 +1,1 @@
+//! A data-parallel thread pool that keeps working after `fork()`.
