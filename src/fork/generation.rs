@@ -1,0 +1,97 @@
+//! A number that tells this process from all of its ancestors.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use once_cell::race::OnceRef;
+
+use crate::sys;
+
+// Every ordering here is Relaxed: a generation publishes nothing, and within one process the word
+// changes only from zero, or in the hook, while there is one thread.
+
+/// The word that holds the current generation, or zero if none has been chosen since the last
+/// fork. It is set only once the hook is registered.
+static WORD: OnceRef<'static, AtomicU32> = OnceRef::new();
+/// The word, where the kernel has no memory that it wipes on a fork.
+static PLAIN_WORD: AtomicU32 = AtomicU32::new(0);
+/// How many generations this process and its ancestors have chosen.
+static CHOSEN: AtomicU32 = AtomicU32::new(0);
+/// The C library's stamp when the last generation was chosen; zero before the first.
+static STAMP: AtomicU32 = AtomicU32::new(0);
+
+/// Set in every generation, so that none is zero.
+const CHOSEN_BIT: u32 = 1;
+/// Set when the fork went around the C library, whose locks may then be held for ever.
+const RAW_BIT: u32 = 2;
+
+/// One process's lifetime. A forked child's differs from that of each of its ancestors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Generation(u32);
+
+impl Generation {
+    /// This process's generation. The first call registers the fork hook, so no state that is
+    /// labelled with a generation can exist before the hook does.
+    #[inline]
+    pub(crate) fn current() -> Self {
+        match WORD.get().map_or(0, |word| word.load(Relaxed)) {
+            0 => Self::choose(),
+            generation => Self(generation),
+        }
+    }
+
+    /// Whether this process came from `_Fork` or a raw `clone`, and so may not allocate or start
+    /// a thread.
+    #[inline]
+    pub(crate) fn is_raw(self) -> bool {
+        self.0 & RAW_BIT != 0
+    }
+
+    /// The generation as a number that is never zero, to pack beside others.
+    #[inline]
+    pub(crate) fn bits(self) -> u32 {
+        self.0
+    }
+
+    /// The word that holds `bits()` in this process, and something else in a forked child.
+    pub(crate) fn word() -> &'static AtomicU32 {
+        // Racing threads may each register the hook, which is harmless; a lock would not be.
+        WORD.get_or_init(|| {
+            let hooked = sys::fork::on_fork_in_child(in_child);
+            let wiped = sys::fork::word_wiped_on_fork();
+            assert!(hooked || wiped.is_some(), "no memory for a fork hook");
+            let word = wiped.unwrap_or(&PLAIN_WORD);
+            let _ = word.compare_exchange(0, Self::next(false), Relaxed, Relaxed);
+            STAMP.store(sys::fork::full_fork_stamp(), Relaxed);
+            word
+        })
+    }
+
+    /// Handles the first call, and the first in a child that did not run the hook.
+    #[cold]
+    fn choose() -> Self {
+        let word = Self::word();
+        if word.load(Relaxed) == 0 {
+            // A full fork skips the hook too, if it was already running other libraries' handlers
+            // when the hook was registered. The stamp tells it from a raw one. A thread that sees
+            // the stamp stored below by a racing one at worst makes the process run inline.
+            let stamp = sys::fork::full_fork_stamp();
+            let next = Self::next(stamp == STAMP.load(Relaxed));
+            if word.compare_exchange(0, next, Relaxed, Relaxed).is_ok() {
+                STAMP.store(stamp, Relaxed);
+            }
+        }
+        Self(word.load(Relaxed))
+    }
+
+    fn next(raw: bool) -> u32 {
+        CHOSEN.fetch_add(1, Relaxed) << 2 | if raw { RAW_BIT } else { 0 } | CHOSEN_BIT
+    }
+}
+
+/// The `pthread_atfork` child hook. It only writes a few words.
+extern "C" fn in_child() {
+    STAMP.store(sys::fork::full_fork_stamp(), Relaxed);
+    let word = WORD.get().unwrap_or(&PLAIN_WORD);
+    word.store(Generation::next(false), Relaxed);
+}

@@ -1,0 +1,19 @@
+//! Environment variables, read without std's lock, which a forked child may have inherited held.
+
+use std::ffi::CStr;
+
+/// The variable's value, if it is set.
+#[cfg(unix)]
+pub(crate) fn get(name: &CStr) -> Option<Vec<u8>> {
+    // SAFETY: `name` is a C string. `set_var` and `setenv` make it their caller's duty that no
+    // other thread reads the environment meanwhile.
+    let value = unsafe { libc::getenv(name.as_ptr()) };
+    // SAFETY: `getenv` returned a C string, which lives until the environment changes.
+    (!value.is_null()).then(|| unsafe { CStr::from_ptr(value) }.to_bytes().to_vec())
+}
+
+/// The variable's value, if it is set.
+#[cfg(not(unix))]
+pub(crate) fn get(name: &CStr) -> Option<Vec<u8>> {
+    std::env::var_os(name.to_str().ok()?).map(std::ffi::OsString::into_encoded_bytes)
+}

@@ -1,0 +1,57 @@
+//! Keeps this code mapped while threads or handlers may still run it.
+
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Makes `dlclose` leave in place the shared library, if any, that holds this crate.
+pub(crate) fn pin_library() {
+    // Relaxed: it publishes nothing, and pinning twice is harmless.
+    static PINNED: AtomicBool = AtomicBool::new(false);
+    if cfg!(miri) || PINNED.load(Relaxed) {
+        return;
+    }
+    if !is_in_executable() {
+        let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: `info` is writable. On success it names a loaded object, and with `RTLD_NOLOAD`
+        // `dlopen` runs no code of it.
+        unsafe {
+            if libc::dladdr(pin_library as *const libc::c_void, info.as_mut_ptr()) != 0 {
+                let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+                libc::dlopen(info.assume_init().dli_fname, flags);
+            }
+        }
+    }
+    PINNED.store(true, Relaxed);
+}
+
+/// Whether this code is part of the main program, which needs no pin. It spares that common case
+/// the dynamic loader's lock and a search of the disk.
+#[cfg(target_os = "linux")]
+fn is_in_executable() -> bool {
+    #[cfg(target_pointer_width = "32")]
+    use libc::Elf32_Phdr as Header;
+    #[cfg(target_pointer_width = "64")]
+    use libc::Elf64_Phdr as Header;
+
+    // SAFETY: `getauxval` takes no pointers.
+    let [first, count] = [libc::AT_PHDR, libc::AT_PHNUM].map(|key| unsafe { libc::getauxval(key) });
+    if first == 0 {
+        return false;
+    }
+    // SAFETY: the kernel says that the program's headers are mapped there, and they never change.
+    let headers = unsafe { std::slice::from_raw_parts(first as *const Header, count as usize) };
+    let Some(table) = headers.iter().find(|header| header.p_type == libc::PT_PHDR) else {
+        return false;
+    };
+    let load_address = (first as usize).wrapping_sub(table.p_vaddr as usize);
+    let here = (is_in_executable as *const () as usize).wrapping_sub(load_address);
+    headers.iter().any(|header| {
+        header.p_type == libc::PT_LOAD
+            && here.wrapping_sub(header.p_vaddr as usize) < header.p_memsz as usize
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_in_executable() -> bool {
+    false
+}

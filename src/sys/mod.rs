@@ -1,0 +1,50 @@
+//! System calls and processor features, typed. No other module names an operating system.
+#![allow(unsafe_code)]
+
+/// Compiles the items inside only on Linux.
+macro_rules! linux_only {
+    ($($item:item)*) => {$(#[cfg(target_os = "linux")] $item)*};
+}
+
+pub(crate) mod clock;
+pub(crate) mod cpus;
+pub(crate) mod env;
+pub(crate) mod float;
+pub(crate) mod fork;
+
+linux_only! {
+    pub(crate) mod futex;
+}
+
+#[cfg(unix)]
+mod library;
+#[cfg(unix)]
+pub(crate) use library::pin_library;
+
+#[cfg_attr(not(unix), path = "thread_std.rs")]
+pub(crate) mod thread;
+
+/// Whether this target can start a thread at all.
+pub(crate) const HAS_THREADS: bool = !cfg!(target_family = "wasm");
+
+/// Writes to standard error without taking std's lock, which a forked child may have inherited
+/// held. Gives up silently on an error.
+pub(crate) fn write_stderr(bytes: &[u8]) {
+    #[cfg(unix)]
+    {
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            // SAFETY: `rest` is readable for its length.
+            let written = unsafe { libc::write(2, rest.as_ptr().cast(), rest.len()) };
+            if written > 0 {
+                rest = &rest[written as usize..];
+            } else if written == 0
+                || std::io::Error::last_os_error().kind() != std::io::ErrorKind::Interrupted
+            {
+                return;
+            }
+        }
+    }
+    #[cfg(not(unix))]
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), bytes);
+}
