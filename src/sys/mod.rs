@@ -14,6 +14,8 @@ pub(crate) mod fork;
 
 linux_only! {
     pub(crate) mod futex;
+    #[cfg(feature = "invoke")]
+    pub(crate) mod process;
 }
 
 #[cfg(unix)]

@@ -1,0 +1,236 @@
+//! What can go wrong with a worker process.
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::time::Duration;
+use std::{fmt, io};
+
+use crate::sys::process::child::{signal_name, Status};
+
+/// A message could not be sent, or could not be understood.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MessageError {
+    /// The message is larger than the limit that was set.
+    #[non_exhaustive]
+    TooLarge {
+        /// Its size in bytes.
+        size: u64,
+        /// The limit in bytes.
+        limit: usize,
+    },
+    /// There was no memory to hold the message.
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The bytes asked for.
+        size: usize,
+    },
+    /// The bytes are not what the other side should have sent.
+    #[non_exhaustive]
+    Malformed {
+        /// What is wrong with them.
+        reason: String,
+    },
+    /// A value's `Serialize` implementation failed.
+    #[non_exhaustive]
+    Unserializable {
+        /// Its error.
+        reason: String,
+    },
+    /// Descriptors could not travel with the message, as when a process has too many open files.
+    DescriptorsLost,
+}
+
+impl MessageError {
+    pub(crate) fn malformed(reason: impl Into<String>) -> Self {
+        Self::Malformed {
+            reason: reason.into(),
+        }
+    }
+
+    /// Refuses a message of `size` bytes if that is over `limit`.
+    pub(crate) fn check_size(size: usize, limit: usize) -> Result<(), Self> {
+        if size > limit {
+            return Err(Self::TooLarge {
+                size: size as u64,
+                limit,
+            });
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for MessageError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TooLarge { size, limit } => {
+                write!(f, "a message of {size} bytes is over the limit of {limit}")
+            }
+            Self::OutOfMemory { size } => write!(f, "no memory for a message of {size} bytes"),
+            Self::Malformed { reason } => write!(f, "a message is broken: {reason}"),
+            Self::Unserializable { reason } => write!(f, "a value cannot be serialized: {reason}"),
+            Self::DescriptorsLost => f.write_str(
+                "the descriptors of a message were lost; the limit of open files may be reached",
+            ),
+        }
+    }
+}
+
+impl Error for MessageError {}
+
+/// A worker process could not be started.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum StartError {
+    /// The system refused to run the program.
+    #[non_exhaustive]
+    Spawn {
+        /// The program.
+        program: OsString,
+        /// The system's reason.
+        source: io::Error,
+    },
+    /// The program ended before it entered the worker loop.
+    #[non_exhaustive]
+    Ended {
+        /// Its process id.
+        pid: u32,
+        /// Its exit code, if it exited.
+        code: Option<i32>,
+        /// The signal, if one killed it.
+        signal: Option<i32>,
+        /// The tail of its standard error.
+        stderr: String,
+    },
+    /// The program did not enter the worker loop in time, and was killed.
+    #[non_exhaustive]
+    Timeout {
+        /// How long it was given.
+        limit: Duration,
+        /// The tail of its standard error.
+        stderr: String,
+    },
+    /// The worker is another build than this process, or declares other functions.
+    OtherBuild,
+    /// The functions are declared in a shared library, so the worker needs a launcher.
+    NeedsLauncher,
+    /// This process was itself launched as a worker, and has not entered the worker loop.
+    Recursive,
+    /// This program is set-uid, set-gid or has file capabilities. It would be unsafe for such a
+    /// program to obey a channel that its caller can supply, so it never becomes a worker.
+    Privileged,
+}
+
+impl StartError {
+    pub(super) fn ended(death: Death) -> Self {
+        let (code, signal) = match death.status {
+            Status::Exited(code) => (Some(code), None),
+            Status::Signaled(signal) => (None, Some(signal)),
+            Status::Unknown => (None, None),
+        };
+        Self::Ended {
+            pid: death.pid,
+            code,
+            signal,
+            stderr: death.stderr,
+        }
+    }
+}
+
+impl fmt::Display for StartError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Spawn { program, source } => write!(f, "cannot run {program:?}: {source}"),
+            Self::Ended {
+                pid,
+                code,
+                signal,
+                stderr,
+            } => {
+                let status = (code.map(Status::Exited))
+                    .or(signal.map(Status::Signaled))
+                    .unwrap_or(Status::Unknown);
+                let tail = Tail(stderr);
+                write!(
+                    f,
+                    "process {pid} {status} before it entered the worker loop{tail}"
+                )
+            }
+            Self::Timeout { limit, stderr } => {
+                let tail = Tail(stderr);
+                write!(
+                    f,
+                    "the program did not enter the worker loop within {limit:?}{tail}"
+                )
+            }
+            Self::OtherBuild => f.write_str("the worker is another build than this process"),
+            Self::NeedsLauncher => f.write_str(
+                "the functions are declared in a shared library; set a launcher that loads it \
+                 and calls `serve_if_worker`",
+            ),
+            Self::Recursive => f.write_str(
+                "this process was launched as a worker, and must call `serve_if_worker` before \
+                 it starts workers of its own",
+            ),
+            Self::Privileged => {
+                f.write_str("a set-uid or otherwise privileged program cannot have workers")
+            }
+        }
+    }
+}
+
+impl Error for StartError {}
+
+/// A panic in a declared function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Panic {
+    pub(crate) message: String,
+    /// As `file:line:column`. Only a worker knows it, because only there is the panic hook ours.
+    pub(crate) location: Option<String>,
+}
+
+/// The end of a worker that we did not kill.
+#[derive(Clone, Debug)]
+pub(crate) struct Death {
+    pub(crate) pid: u32,
+    pub(crate) status: Status,
+    /// The tail of its standard error.
+    pub(crate) stderr: String,
+    /// The panic that aborted it, in a build with `panic = "abort"`.
+    pub(crate) panic: Option<Panic>,
+}
+
+/// Why a worker is of no more use.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    Start(StartError),
+    Died(Death),
+    /// It sent something that cannot be read, and was killed.
+    Broken(MessageError),
+}
+
+/// Completes "the worker …".
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Exited(code) => write!(f, "exited with code {code}"),
+            Self::Signaled(signal) => match signal_name(signal) {
+                Some(name) => write!(f, "was killed by signal {signal} ({name})"),
+                None => write!(f, "was killed by signal {signal}"),
+            },
+            Self::Unknown => f.write_str("ended with a status that the host program took"),
+        }
+    }
+}
+
+/// Ends an error's text with the tail of a worker's standard error, if there is one.
+pub(crate) struct Tail<'a>(pub(crate) &'a str);
+
+impl fmt::Display for Tail<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.trim() {
+            "" => Ok(()),
+            text => write!(f, "; its stderr ended with:\n{text}"),
+        }
+    }
+}

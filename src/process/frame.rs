@@ -1,0 +1,223 @@
+//! Cutting a byte stream into frames.
+//!
+//! A frame is a header of 16 bytes and a payload. The header holds, in the machine's byte order:
+//!
+//! | Bytes | Field |
+//! |---|---|
+//! | 0..8 | the payload's length |
+//! | 8 | the [`Kind`] |
+//! | 9 | the number of descriptors, which arrive with the header |
+//! | 10..16 | a check of the first ten bytes, so that stray output is not taken for a header |
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+use std::os::fd::OwnedFd;
+
+use super::error::MessageError;
+use super::wire::{reserve, Decoder, Encoder};
+use crate::sys::process::socket::MAX_DESCRIPTORS;
+
+pub(super) const HEADER_SIZE: usize = 16;
+
+/// How far a payload may exceed the message limit: room for what the library wraps around a
+/// user's value, and for its own reports, whose texts it cuts to fit.
+pub(crate) const ENVELOPE: usize = 128 << 10;
+
+/// Small frames are read through a buffer of this size, many at a time.
+const BUFFER_SIZE: usize = 16 << 10;
+/// The most to read at once, so that the reader soon sees its deadline again.
+const MAX_READ: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Kind {
+    /// First in each direction: the sender's build, and from the parent the worker's settings.
+    Hello = 1,
+    /// To the worker: run a declared function.
+    Call,
+    /// In either direction: whatever the function and its caller tell each other.
+    Message,
+    /// To the worker, a log level; from it, a log record.
+    Log,
+    /// From the worker: the panic that is about to abort it.
+    Panic,
+}
+
+impl Kind {
+    const ALL: [Self; 5] = [
+        Self::Hello,
+        Self::Call,
+        Self::Message,
+        Self::Log,
+        Self::Panic,
+    ];
+}
+
+/// A payload, and the descriptors that came with it.
+#[derive(Debug)]
+pub struct Message {
+    pub(crate) body: Decoder,
+    #[allow(dead_code)]
+    pub(crate) descriptors: Vec<OwnedFd>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Header {
+    pub(super) kind: Kind,
+    pub(super) length: u64,
+    pub(super) descriptors: u8,
+}
+
+impl Header {
+    /// The header for `body`, unless the receiver would refuse it.
+    pub(super) fn new(
+        kind: Kind,
+        body: &Encoder<'_>,
+        descriptors: usize,
+        limit: usize,
+    ) -> Result<Self, MessageError> {
+        if descriptors > MAX_DESCRIPTORS {
+            return Err(MessageError::DescriptorsLost);
+        }
+        let header = Self {
+            kind,
+            length: body.len() as u64,
+            descriptors: descriptors as u8,
+        };
+        header.checked_length(limit)?;
+        Ok(header)
+    }
+
+    fn checked_length(self, limit: usize) -> Result<usize, MessageError> {
+        match usize::try_from(self.length) {
+            Ok(length) if length <= limit.saturating_add(ENVELOPE) => Ok(length),
+            _ => Err(MessageError::TooLarge {
+                size: self.length,
+                limit,
+            }),
+        }
+    }
+
+    pub(super) fn to_bytes(self) -> [u8; HEADER_SIZE] {
+        let mut bytes = [0; HEADER_SIZE];
+        bytes[..8].copy_from_slice(&self.length.to_ne_bytes());
+        bytes[8] = self.kind as u8;
+        bytes[9] = self.descriptors;
+        let check = hash(0, &bytes[..10]);
+        bytes[10..].copy_from_slice(&check.to_be_bytes()[..6]);
+        bytes
+    }
+
+    fn parse(bytes: &[u8; HEADER_SIZE]) -> Result<Self, MessageError> {
+        let length = u64::from_ne_bytes(*bytes.first_chunk().expect("a header is longer"));
+        (Kind::ALL.into_iter().find(|&kind| kind as u8 == bytes[8]))
+            .map(|kind| Self {
+                kind,
+                length,
+                descriptors: bytes[9],
+            })
+            .filter(|header| header.to_bytes() == *bytes)
+            .ok_or_else(|| {
+                MessageError::malformed("the channel holds something other than a header")
+            })
+    }
+}
+
+/// Folds `bytes` into `state`. It is quick, the same in every build, and guards against accidents
+/// only.
+pub(super) fn hash(state: u64, bytes: &[u8]) -> u64 {
+    bytes
+        .chunks(8)
+        .fold(state ^ bytes.len() as u64, |state, chunk| {
+            let mut word = [0; 8];
+            word[..chunk.len()].copy_from_slice(chunk);
+            let mixed = (state ^ u64::from_le_bytes(word)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            mixed ^ (mixed >> 29)
+        })
+}
+
+/// A whole frame, as slices to send.
+pub(super) fn slices<'a>(header: &'a [u8; HEADER_SIZE], body: &'a Encoder<'_>) -> Vec<IoSlice<'a>> {
+    [IoSlice::new(header)]
+        .into_iter()
+        .chain(body.slices())
+        .collect()
+}
+
+/// Collects what arrives, and hands out whole frames.
+#[derive(Debug)]
+pub(super) struct Inbox {
+    limit: usize,
+    buffer: Vec<u8>,
+    /// How much of `buffer` has been handed out.
+    consumed: usize,
+    descriptors: VecDeque<OwnedFd>,
+    /// A frame whose payload is still arriving, straight into its own allocation.
+    partial: Option<(Header, Vec<u8>)>,
+}
+
+impl Inbox {
+    pub(super) fn new(limit: usize) -> Self {
+        Self {
+            limit,
+            buffer: Vec::with_capacity(BUFFER_SIZE),
+            consumed: 0,
+            descriptors: VecDeque::new(),
+            partial: None,
+        }
+    }
+
+    pub(super) fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
+    }
+
+    /// Has `receive` append to a buffer at most the given number of bytes, for which there is room.
+    ///
+    /// Call it only when [`Self::next`] has nothing more.
+    pub(super) fn fill(
+        &mut self,
+        receive: impl FnOnce(&mut Vec<u8>, usize, &mut VecDeque<OwnedFd>) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        if let Some((header, payload)) = &mut self.partial {
+            let missing = header.length as usize - payload.len();
+            return receive(payload, missing.min(MAX_READ), &mut self.descriptors);
+        }
+        self.buffer.drain(..std::mem::take(&mut self.consumed));
+        let room = BUFFER_SIZE - self.buffer.len();
+        receive(&mut self.buffer, room, &mut self.descriptors)
+    }
+
+    /// The next frame, if all of it is here. After an error the stream is of no more use.
+    pub(super) fn next(&mut self) -> Result<Option<(Kind, Message)>, MessageError> {
+        let (header, payload) = match self.partial.take() {
+            Some(partial) => partial,
+            None => {
+                let Some((header, rest)) = self.buffer[self.consumed..].split_first_chunk() else {
+                    return Ok(None);
+                };
+                let header = Header::parse(header)?;
+                let length = header.checked_length(self.limit)?;
+                let mut payload = reserve(length)?;
+                payload.extend_from_slice(&rest[..length.min(rest.len())]);
+                self.consumed += HEADER_SIZE + payload.len();
+                (header, payload)
+            }
+        };
+        if (payload.len() as u64) < header.length {
+            self.partial = Some((header, payload));
+            return Ok(None);
+        }
+        let count = usize::from(header.descriptors);
+        if count > self.descriptors.len() {
+            return Err(MessageError::DescriptorsLost);
+        }
+        let descriptors = self.descriptors.drain(..count).collect();
+        Ok(Some((
+            header.kind,
+            Message {
+                body: Decoder::new(payload),
+                descriptors,
+            },
+        )))
+    }
+}

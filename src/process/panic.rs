@@ -1,0 +1,77 @@
+//! Catching a panic, with its message and place.
+
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Mutex, PoisonError};
+
+use super::error::{MessageError, Panic};
+use super::frame::Kind;
+use super::link::{clip, Sender};
+use super::wire::{Codec, Decoder, Encoder};
+use crate::ForkLocal;
+
+/// How many panics the hook remembers. Several tasks of one loop may panic at once.
+const REMEMBERED: usize = 64;
+
+/// The latest panics, of any thread: one in a task of the pool is resumed on its caller.
+static SEEN: ForkLocal<Mutex<Vec<Panic>>> = ForkLocal::new();
+
+/// In a worker: notes where each panic happens, and then lets the earlier hook print it.
+pub(super) fn install_hook(sender: &'static Sender) {
+    let earlier = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        let panic = Panic {
+            message: message_of(info.payload()),
+            location: info
+                .location()
+                .map(|place| clip(place.to_string(), 4 << 10)),
+        };
+        if cfg!(panic = "abort") {
+            let _ = Encoder::of(&panic).and_then(|body| sender.send(Kind::Panic, &body, &[]));
+        }
+        let mut seen = SEEN
+            .get_or_init(Mutex::default)
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if seen.len() == REMEMBERED {
+            seen.remove(0);
+        }
+        seen.push(panic);
+        drop(seen);
+        earlier(info);
+    }));
+}
+
+/// Runs the user's code, and turns a panic into a value. Outside a worker it has no location.
+pub(crate) fn catch<T>(body: impl FnOnce() -> T) -> Result<T, Panic> {
+    panic::catch_unwind(AssertUnwindSafe(body)).map_err(|payload| {
+        let message = message_of(&*payload);
+        let seen = SEEN.get().map_or_else(Vec::new, |seen| {
+            std::mem::take(&mut *seen.lock().unwrap_or_else(PoisonError::into_inner))
+        });
+        let found = seen.into_iter().rfind(|panic| panic.message == message);
+        found.unwrap_or(Panic {
+            message,
+            location: None,
+        })
+    })
+}
+
+fn message_of(payload: &(dyn Any + Send)) -> String {
+    let text = (payload.downcast_ref::<&str>().copied())
+        .or_else(|| payload.downcast_ref::<String>().map(String::as_str))
+        .unwrap_or("a panic whose payload is not a string");
+    clip(text.to_owned(), 64 << 10)
+}
+
+impl Codec for Panic {
+    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
+        encoder.put(&self.message)?;
+        encoder.put(&self.location)
+    }
+
+    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
+        let (message, location) = decoder.get()?;
+        Ok(Self { message, location })
+    }
+}

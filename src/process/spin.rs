@@ -1,0 +1,39 @@
+//! A brief spin before blocking. Waking a sleeping core costs more than a whole short call.
+
+use std::time::{Duration, Instant};
+
+/// Covers the wake-up of a peer that did block.
+const SPIN: Duration = Duration::from_micros(100);
+/// After spins that failed, at most this many waits go without one.
+const MAX_PAUSE: u32 = 256;
+
+/// Spins while spinning pays, and backs off when answers are slow or the cores are busy.
+#[derive(Debug, Default)]
+pub(super) struct Spinner {
+    /// How many of the next waits go without a spin.
+    skip: u32,
+    /// What `skip` becomes if the next spin fails.
+    pause: u32,
+}
+
+impl Spinner {
+    /// Repeats `attempt` for a moment, and returns its first answer. It may not try at all.
+    pub(super) fn spin<T>(&mut self, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+        if self.skip > 0 {
+            self.skip -= 1;
+            return None;
+        }
+        let started = Instant::now();
+        while started.elapsed() < SPIN {
+            if let Some(answer) = attempt() {
+                self.pause /= 2;
+                return Some(answer);
+            }
+            // The peer may be waiting for this very core.
+            std::thread::yield_now();
+        }
+        self.skip = self.pause;
+        self.pause = (self.pause * 2 + 1).min(MAX_PAUSE);
+        None
+    }
+}

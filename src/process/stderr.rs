@@ -1,0 +1,108 @@
+//! A worker's standard error: its tail is kept, and all of it may be passed on to ours.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use crate::sys::process::descriptor::{self, stderr};
+use crate::sys::process::poll::{poll, Interest};
+
+/// How much of the end is kept for a crash report.
+const TAIL_SIZE: usize = 8 << 10;
+/// What a pipe holds by default, so that one read empties it.
+const READ_SIZE: usize = 64 << 10;
+/// A pipe that polls as writable takes this much without blocking.
+const WRITE_SIZE: usize = libc::PIPE_BUF;
+
+/// Never blocks. While our own standard error is full, the worker's fills up too and the worker
+/// waits, as if it wrote there itself.
+#[derive(Debug)]
+pub(super) struct Stderr {
+    /// `None` after the end of the file.
+    pipe: Option<OwnedFd>,
+    forward: bool,
+    /// Read, and not yet passed on.
+    pending: Vec<u8>,
+    tail: VecDeque<u8>,
+}
+
+impl Stderr {
+    pub(super) fn new(pipe: OwnedFd, forward: bool) -> Self {
+        Self {
+            pipe: Some(pipe),
+            forward,
+            pending: Vec::new(),
+            tail: VecDeque::new(),
+        }
+    }
+
+    /// What to wait for before the next [`Self::pump`].
+    pub(super) fn interest(&self) -> Interest {
+        match &self.pipe {
+            _ if !self.pending.is_empty() => Interest::write(stderr()),
+            Some(pipe) => Interest::read(pipe.as_fd()),
+            None => Interest::NONE,
+        }
+    }
+
+    pub(super) fn pump(&mut self) {
+        if self.pending.is_empty() {
+            self.read();
+        }
+        self.pass_on();
+    }
+
+    /// Reads what a worker that is dead or doomed has left, and returns the tail.
+    pub(super) fn finish(&mut self) -> String {
+        // The bound is for a descendant that left the group, and goes on writing.
+        for _ in 0..16 {
+            if !self.read() {
+                break;
+            }
+        }
+        self.pass_on();
+        self.pending = Vec::new();
+        self.pipe = None;
+        String::from_utf8_lossy(self.tail.make_contiguous()).into_owned()
+    }
+
+    /// Says whether there was anything to read.
+    fn read(&mut self) -> bool {
+        let Some(pipe) = &self.pipe else { return false };
+        match descriptor::read(pipe.as_fd(), &mut self.pending, READ_SIZE) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => false,
+            Ok(0) | Err(_) => {
+                self.pipe = None;
+                false
+            }
+            Ok(count) => {
+                self.tail
+                    .extend(&self.pending[self.pending.len() - count.min(TAIL_SIZE)..]);
+                self.tail.drain(..self.tail.len().saturating_sub(TAIL_SIZE));
+                true
+            }
+        }
+    }
+
+    fn pass_on(&mut self) {
+        let mut rest = &self.pending[..];
+        while self.forward && !rest.is_empty() {
+            let mut ours = [Interest::write(stderr())];
+            match poll(&mut ours, Some(Duration::ZERO)) {
+                Ok(false) => break,
+                // A write to a broken pipe would raise `SIGPIPE` in the host.
+                Ok(true) if !ours[0].is_broken() => {
+                    match descriptor::write(stderr(), &rest[..rest.len().min(WRITE_SIZE)]) {
+                        Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                        Ok(0) | Err(_) => self.forward = false,
+                        Ok(count) => rest = &rest[count..],
+                    }
+                }
+                _ => self.forward = false,
+            }
+        }
+        let kept = if self.forward { rest.len() } else { 0 };
+        self.pending.drain(..self.pending.len() - kept);
+    }
+}

@@ -1,0 +1,51 @@
+//! Ends a worker, and its process group, when its parent ends.
+//!
+//! `PR_SET_PDEATHSIG` would fire when the spawning *thread* ends, and the channel alone stays open
+//! while a fork of the parent holds it. So a thread watches both the channel and the parent.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::process::parent_id;
+use std::time::Duration;
+
+use super::link::Sender;
+use crate::sys;
+use crate::sys::process::child::open_pidfd;
+use crate::sys::process::current::exists;
+use crate::sys::process::poll::{poll, Interest};
+
+/// How often to look for the parent where there are no pidfds.
+const TICK: Duration = Duration::from_millis(100);
+/// The C library takes the program's thread-local storage out of this.
+const STACK_SIZE: usize = 256 << 10;
+
+pub(super) fn start(sender: &'static Sender) -> io::Result<()> {
+    // The channel's creator is not our parent if the launcher is a wrapper, such as a shell.
+    let owner = sender.socket.creator();
+    let is_parent = owner == Some(parent_id());
+    let pidfd = owner.and_then(|pid| open_pidfd(pid).ok());
+    let watch = move || {
+        let mut interests = [
+            Interest::hang_up(sender.socket.as_fd()),
+            pidfd
+                .as_ref()
+                .map_or(Interest::NONE, |pidfd| Interest::read(pidfd.as_fd())),
+        ];
+        let is_gone = |pid| {
+            if is_parent {
+                parent_id() != pid
+            } else {
+                !exists(pid)
+            }
+        };
+        while !owner.is_some_and(is_gone) {
+            match poll(&mut interests, pidfd.is_none().then_some(TICK)) {
+                Ok(true) => break,
+                Ok(false) => {}
+                Err(_) => std::thread::sleep(TICK),
+            }
+        }
+        sender.group.kill_with_self()
+    };
+    sys::thread::spawn("forkpool-watch", STACK_SIZE, Box::new(watch)).map(drop)
+}

@@ -1,0 +1,447 @@
+//! The parent's handle to one worker process. Nothing here blocks, but the reaping.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use super::error::{Death, Failure, MessageError, Panic, StartError};
+use super::frame::{Header, Inbox, Kind, Message};
+use super::handshake::{self, Terms};
+use super::launcher::{launch, Launched, Launcher};
+use super::logging;
+use super::outbox::Outbox;
+use super::registry::{fingerprint, Declaration};
+use super::spin::Spinner;
+use super::stderr::Stderr;
+use super::wire::Encoder;
+use crate::sys::process::child::{Child, Status};
+use crate::sys::process::poll::{poll, Interest};
+use crate::sys::process::socket::{Blocking, Socket};
+
+/// How long to wait for a process that is on its way out. One that is stuck in the kernel for
+/// longer, in a driver or on a dead file system, is left behind.
+const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+
+/// How to start a worker.
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    /// With none, this program is run again and taken over before `main`.
+    pub(crate) launcher: Option<Launcher>,
+    pub(crate) environment: Vec<(OsString, OsString)>,
+    pub(crate) start_timeout: Duration,
+    pub(crate) message_limit: usize,
+    pub(crate) memory_limit: Option<u64>,
+    /// Whether what the worker prints goes to our standard output and error.
+    pub(crate) forward_output: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            launcher: None,
+            environment: Vec::new(),
+            start_timeout: Duration::from_secs(30),
+            message_limit: 1 << 30,
+            memory_limit: None,
+            forward_output: true,
+        }
+    }
+}
+
+/// What a worker has to report: `Ready` unless it fails first, any messages, and at last `Ended`.
+#[derive(Debug)]
+pub(crate) enum Event {
+    /// It passed the handshake, and turns to what it has been sent.
+    Ready,
+    Message(Message),
+    /// Its group has been killed. All that it sent whole was reported before this.
+    Ended(Failure),
+}
+
+#[derive(Debug)]
+enum State {
+    Starting {
+        fingerprint: u64,
+        limit: Duration,
+        deadline: Option<Instant>,
+    },
+    Running,
+    /// Killed, with a failure that is yet to be reported.
+    Failed(Failure),
+    /// Killed, with nothing more to report.
+    Finished,
+}
+
+/// A worker process. Dropping it kills its group, and reaps it.
+///
+/// Keep it in a `ForkLocal`: a forked child must neither use nor drop it.
+#[derive(Debug)]
+pub(crate) struct Worker {
+    child: Child,
+    state: State,
+    /// Set once the process has ended. What it sent before is still to be read.
+    status: Option<Status>,
+    is_reaped: bool,
+    channel: Socket,
+    /// False after the end of the file, which may come before the death, or never.
+    is_open: bool,
+    inbox: Inbox,
+    outbox: Outbox,
+    stderr: Stderr,
+    message_limit: usize,
+    log_level: usize,
+    panic: Option<Panic>,
+    pub(super) spinner: Spinner,
+}
+
+impl Worker {
+    /// Starts a worker, and does not wait for it. It can be sent requests at once.
+    pub(crate) fn spawn(options: &Options) -> Result<Self, StartError> {
+        let fingerprint = fingerprint(options.launcher.is_some());
+        let limit = options.start_timeout;
+        let deadline = Instant::now().checked_add(limit);
+        let Launched {
+            child,
+            channel,
+            stderr,
+        } = launch(
+            options.launcher.as_ref(),
+            &options.environment,
+            options.forward_output,
+        )?;
+        let terms = Terms {
+            message_limit: options.message_limit,
+            memory_limit: options.memory_limit.unwrap_or(u64::MAX),
+            log_level: logging::level(),
+        };
+        let mut worker = Self {
+            child,
+            state: State::Starting {
+                fingerprint,
+                limit,
+                deadline,
+            },
+            status: None,
+            is_reaped: false,
+            channel,
+            is_open: true,
+            inbox: Inbox::new(terms.message_limit),
+            outbox: Outbox::default(),
+            stderr: Stderr::new(stderr, options.forward_output),
+            message_limit: terms.message_limit,
+            log_level: terms.log_level,
+            panic: None,
+            spinner: Spinner::default(),
+        };
+        worker
+            .push(
+                Kind::Hello,
+                &handshake::hello(fingerprint, Some(terms)),
+                &[],
+            )
+            .expect("a hello is small");
+        log::debug!(target: "forkpool", "started worker {}", worker.pid());
+        Ok(worker)
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.child.pid()
+    }
+
+    /// Whether the handshake is yet to come.
+    pub(crate) fn is_starting(&self) -> bool {
+        matches!(self.state, State::Starting { .. })
+    }
+
+    /// Whether the process has been killed, or has ended. This asks the kernel.
+    pub(crate) fn has_ended(&self) -> bool {
+        !self.is_live() || self.child.status().is_some()
+    }
+
+    /// The start of a request that runs `function`. Add its first message, and pass it to
+    /// [`Self::call`].
+    pub(crate) fn request<'a>(function: &Declaration) -> Encoder<'a> {
+        let mut request = Encoder::default();
+        request.put_u64(function.id());
+        request
+    }
+
+    /// Has the worker run a function, once any earlier one has returned. See [`Self::send`].
+    pub(crate) fn call(
+        &mut self,
+        request: &Encoder<'_>,
+        descriptors: &[BorrowedFd<'_>],
+    ) -> Result<(), MessageError> {
+        self.push(Kind::Call, request, descriptors)
+    }
+
+    /// Sends a message to the function that is running.
+    ///
+    /// What the socket does not take now is sent during [`wait`](super::wait), so any number may be
+    /// in flight. An error means that the message is too large, and that nothing was sent. Any
+    /// other failure, a dead worker included, comes as an [`Event`].
+    #[allow(dead_code)]
+    pub(crate) fn send(
+        &mut self,
+        body: &Encoder<'_>,
+        descriptors: &[BorrowedFd<'_>],
+    ) -> Result<(), MessageError> {
+        self.push(Kind::Message, body, descriptors)
+    }
+
+    fn push(
+        &mut self,
+        kind: Kind,
+        body: &Encoder<'_>,
+        descriptors: &[BorrowedFd<'_>],
+    ) -> Result<(), MessageError> {
+        let header = Header::new(kind, body, descriptors.len(), self.message_limit)?;
+        let level = logging::level();
+        if std::mem::replace(&mut self.log_level, level) != level {
+            self.push(Kind::Log, &Encoder::of(&level)?, &[])?;
+        }
+        if self.is_live() {
+            if let Err(error) = self.outbox.push(&self.channel, header, body, descriptors) {
+                self.fail(Failure::Broken(error));
+            }
+        }
+        Ok(())
+    }
+
+    /// Kills the worker's group, and does not wait. No more events come.
+    pub(crate) fn kill(&mut self) {
+        if self.is_live() {
+            self.child.kill_group();
+            self.stderr.finish();
+        }
+        self.state = State::Finished;
+    }
+
+    /// Kills a worker whose time is up. If it had crashed by then, says how.
+    pub(crate) fn expire(&mut self) -> Option<Death> {
+        let status = self.is_live().then(|| self.status_or_fate()).flatten();
+        let death = status.map(|status| self.death(status));
+        self.kill();
+        death
+    }
+
+    fn status_or_fate(&self) -> Option<Status> {
+        match self.status.or_else(|| self.child.dying()) {
+            None => self.child.status(),
+            Some(Status::Unknown) => {
+                self.await_exit(|| self.child.status().is_some());
+                self.child.status()
+            }
+            known => known,
+        }
+    }
+
+    /// Kills the worker's group, and waits until the worker is gone. That takes as long as the
+    /// kernel needs to free its memory.
+    pub(crate) fn reap(&mut self) {
+        self.kill();
+        if !std::mem::replace(&mut self.is_reaped, true) {
+            self.await_exit(|| self.child.try_reap());
+            self.await_exit(|| self.child.try_reap_orphans());
+        }
+    }
+
+    fn await_exit(&self, is_done: impl Fn() -> bool) {
+        let started = Instant::now();
+        let mut pidfd = self.child.pidfd();
+        while !is_done() && started.elapsed() < EXIT_PATIENCE {
+            let woke = pidfd
+                .take()
+                .map(|fd| poll(&mut [Interest::read(fd)], Some(EXIT_PATIENCE)));
+            if woke.is_none() {
+                std::thread::sleep(Duration::from_micros(100) + started.elapsed() / 8);
+            }
+        }
+    }
+
+    fn is_live(&self) -> bool {
+        matches!(self.state, State::Starting { .. } | State::Running)
+    }
+
+    fn fail(&mut self, failure: Failure) {
+        self.kill();
+        self.state = State::Failed(failure);
+    }
+
+    fn death(&mut self, status: Status) -> Death {
+        self.child.kill_group();
+        Death {
+            pid: self.pid(),
+            status,
+            stderr: self.stderr.finish(),
+            panic: self.panic.take(),
+        }
+    }
+}
+
+/// The steps that [`wait`](super::wait) takes.
+impl Worker {
+    /// The channel, standard error, and the process. A reply is so seen no sooner than what was
+    /// printed before it.
+    pub(super) fn interests(&self) -> [Interest; 3] {
+        if !self.is_live() {
+            return [Interest::NONE; 3];
+        }
+        let channel = match (self.is_open, self.outbox.is_empty()) {
+            (false, _) => Interest::NONE,
+            (true, true) => Interest::read(self.channel.as_fd()),
+            (true, false) => Interest::read_or_write(self.channel.as_fd()),
+        };
+        [
+            channel,
+            self.stderr.interest(),
+            self.child.pidfd().map_or(Interest::NONE, Interest::read),
+        ]
+    }
+
+    /// When to look again even if no descriptor is ready.
+    pub(super) fn alarm(&self, now: Instant) -> Option<Instant> {
+        // Without a pidfd only the end of the file hints at a death, and even that may not come.
+        let tick = Duration::from_micros(if self.is_open { 20_000 } else { 500 });
+        let tick = self.child.pidfd().is_none().then(|| now + tick);
+        match self.state {
+            State::Starting { deadline, .. } => deadline.into_iter().chain(tick).min(),
+            State::Running => tick,
+            State::Failed(_) | State::Finished => None,
+        }
+    }
+
+    /// Acts on what a poll of [`Self::interests`] saw.
+    pub(super) fn advance(&mut self, [channel, stderr, process]: [Interest; 3]) {
+        if !self.is_live() {
+            return;
+        }
+        if stderr.is_ready() {
+            self.stderr.pump();
+        }
+        if channel.is_readable() {
+            self.receive();
+        }
+        if process.is_ready() || self.child.pidfd().is_none() {
+            self.status = self.child.status();
+        }
+        if channel.is_ready() {
+            if let Err(error) = self.outbox.flush(&self.channel) {
+                self.fail(Failure::Broken(error));
+            }
+        }
+    }
+
+    /// Reads once, and says whether anything came.
+    fn receive(&mut self) -> bool {
+        let result = self.inbox.fill(|buffer, most, descriptors| {
+            self.channel
+                .receive(buffer, most, descriptors, Blocking::No)
+        });
+        match result {
+            Ok(1..) => return true,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Ok(0) | Err(_) => self.is_open = false,
+        }
+        false
+    }
+
+    /// The next event that needs no waiting. The logger may be slow, so this also returns, with
+    /// `Err`, when it has passed on a record and `deadline` is over.
+    pub(super) fn next_event(
+        &mut self,
+        deadline: Option<Instant>,
+    ) -> Result<Option<Event>, Overdue> {
+        let is_over = |deadline: Option<Instant>| deadline.is_some_and(|at| Instant::now() >= at);
+        while self.is_live() {
+            match self
+                .inbox
+                .next()
+                .and_then(|frame| frame.map(|frame| self.handle(frame)).transpose())
+            {
+                Ok(Some(Some(event))) => return Ok(Some(event)),
+                Ok(Some(None)) if self.is_live() && is_over(deadline) => return Err(Overdue),
+                Ok(Some(None)) => {}
+                Err(_) if self.is_starting() => self.fail(Failure::Start(StartError::OtherBuild)),
+                Err(error) => self.fail(Failure::Broken(error)),
+                Ok(None) => match (self.status, &self.state) {
+                    (Some(status), _) => self.read_last_words(status),
+                    (
+                        None,
+                        &State::Starting {
+                            limit, deadline, ..
+                        },
+                    ) if is_over(deadline) => {
+                        self.expire_start(limit);
+                    }
+                    (None, _) => return Ok(None),
+                },
+            }
+        }
+        Ok(match std::mem::replace(&mut self.state, State::Finished) {
+            State::Failed(failure) => Some(Event::Ended(failure)),
+            _ => None,
+        })
+    }
+
+    fn handle(
+        &mut self,
+        (kind, mut message): (Kind, Message),
+    ) -> Result<Option<Event>, MessageError> {
+        match (kind, &self.state) {
+            (Kind::Hello, &State::Starting { fingerprint, .. })
+                if handshake::is_from(fingerprint, &mut message.body) =>
+            {
+                self.state = State::Running;
+                return Ok(Some(Event::Ready));
+            }
+            (Kind::Message, State::Running) => return Ok(Some(Event::Message(message))),
+            (Kind::Log, _) => logging::emit(message.body)?,
+            (Kind::Panic, _) => self.panic = Some(message.body.finish()?),
+            _ => return Err(MessageError::malformed("a frame came out of turn")),
+        }
+        Ok(None)
+    }
+
+    fn read_last_words(&mut self, status: Status) {
+        if self.is_open && self.receive() {
+            return;
+        }
+        let death = self.death(status);
+        self.fail(match self.is_starting() {
+            true => Failure::Start(StartError::ended(death)),
+            false => Failure::Died(death),
+        });
+    }
+
+    fn expire_start(&mut self, limit: Duration) {
+        // The hello may have lain in the socket since long before the deadline.
+        if self.is_open && self.receive() {
+            return;
+        }
+        let error = match self.expire() {
+            Some(death) => StartError::ended(death),
+            None => StartError::Timeout {
+                limit,
+                stderr: self.stderr.finish(),
+            },
+        };
+        self.fail(Failure::Start(error));
+    }
+}
+
+/// The caller's deadline passed while log records were being handed on.
+pub(super) struct Overdue;
+
+impl AsMut<Self> for Worker {
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.reap();
+    }
+}

@@ -1,0 +1,238 @@
+//! One child process: seeing it end, killing its group, and reaping it, with no `SIGCHLD`.
+
+use std::ffi::c_int;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use super::descriptor::adopt;
+use super::{check, retry};
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    Exited(i32),
+    Signaled(i32),
+    /// The host reaped it, or ignores `SIGCHLD`, and the kernel kept no record.
+    Unknown,
+}
+
+impl Status {
+    fn from_wait_status(status: c_int) -> Self {
+        if libc::WIFSIGNALED(status) {
+            Self::Signaled(libc::WTERMSIG(status))
+        } else {
+            Self::Exited(libc::WEXITSTATUS(status))
+        }
+    }
+}
+
+/// A descriptor that becomes readable when process `pid` ends. It needs Linux 5.3.
+pub(crate) fn open_pidfd(pid: u32) -> io::Result<OwnedFd> {
+    // SAFETY: the call takes no pointers, and returns a close-on-exec descriptor that nothing owns.
+    unsafe { adopt(check(libc::syscall(libc::SYS_pidfd_open, pid as libc::pid_t, 0))? as c_int) }
+}
+
+/// A child that leads a process group. Dropping it neither kills nor reaps.
+#[derive(Debug)]
+pub(crate) struct Child {
+    pid: libc::pid_t,
+    /// Missing on old kernels and in some sandboxes.
+    pidfd: Option<OwnedFd>,
+}
+
+impl Child {
+    pub(super) fn new(pid: libc::pid_t) -> Self {
+        let pidfd = open_pidfd(pid as u32).ok();
+        Self { pid, pidfd }
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.pid as u32
+    }
+
+    /// Readable once the child has ended. Without it, call [`Self::status`] now and then.
+    pub(crate) fn pidfd(&self) -> Option<BorrowedFd<'_>> {
+        self.pidfd.as_ref().map(AsFd::as_fd)
+    }
+
+    /// How the child ended, if it has. It stays a zombie, so that its pid cannot be reused.
+    pub(crate) fn status(&self) -> Option<Status> {
+        self.wait(libc::WNOWAIT)
+            .unwrap_or_else(|_| Some(self.recorded_status()))
+    }
+
+    /// Whether the child is on its way out, and if the kernel tells, why.
+    ///
+    /// Between a crash and [`Self::status`] lie the core dump and the freeing of all its memory.
+    pub(crate) fn dying(&self) -> Option<Status> {
+        let line = std::fs::read(format!("/proc/{}/stat", self.pid)).ok()?;
+        dying_status(&line, std::process::id())
+    }
+
+    /// Sends `SIGKILL` to the child and its group, and never to a process that reused its pid.
+    pub(crate) fn kill_group(&self) {
+        /// `PIDFD_SIGNAL_PROCESS_GROUP`, from Linux 6.9.
+        const WHOLE_GROUP: libc::c_uint = 1 << 2;
+        let through_pidfd = |flags: libc::c_uint| {
+            self.pidfd.as_ref().is_some_and(|pidfd| {
+                let (fd, info) = (pidfd.as_raw_fd(), std::ptr::null::<libc::siginfo_t>());
+                // SAFETY: the only pointer is null, which the call allows.
+                0 == unsafe {
+                    libc::syscall(libc::SYS_pidfd_send_signal, fd, libc::SIGKILL, info, flags)
+                }
+            })
+        };
+        // The child is named apart from its group, because it may have joined another.
+        for (flags, target) in [(WHOLE_GROUP, -self.pid), (0, self.pid)] {
+            if !through_pidfd(flags) && self.wait(libc::WNOWAIT).is_ok() {
+                // SAFETY: `kill` takes no pointers. The pid is still our unreaped child's.
+                unsafe { libc::kill(target, libc::SIGKILL) };
+            }
+        }
+    }
+
+    /// Reaps the child if it has ended, and says whether it is gone.
+    pub(crate) fn try_reap(&self) -> bool {
+        !matches!(self.wait(0), Ok(None))
+    }
+
+    /// Reaps the orphans of the child's group, and says whether none is left.
+    ///
+    /// They come to us only if we are a subreaper, or process 1 of a container.
+    pub(crate) fn try_reap_orphans(&self) -> bool {
+        loop {
+            match wait_id(libc::P_PGID, self.pid as libc::id_t, 0) {
+                Ok(Some(_)) => {}
+                Ok(None) => return false,
+                Err(_) => return true,
+            }
+        }
+    }
+
+    /// Never blocks. It fails if the child has been reaped.
+    fn wait(&self, flags: c_int) -> io::Result<Option<Status>> {
+        if let Some(pidfd) = &self.pidfd {
+            match wait_id(libc::P_PIDFD, pidfd.as_raw_fd() as libc::id_t, flags) {
+                // Linux 5.3 has pidfds, and cannot wait for them.
+                Err(error) if error.raw_os_error() != Some(libc::ECHILD) => {}
+                result => return result,
+            }
+        }
+        wait_id(libc::P_PID, self.pid as libc::id_t, flags)
+    }
+
+    /// The status of a child that someone else reaped, which Linux 6.15 keeps with the pidfd.
+    fn recorded_status(&self) -> Status {
+        #[derive(Default)]
+        #[repr(C)]
+        struct PidfdInfo {
+            mask: u64,
+            cgroup: u64,
+            ids: [u32; 11],
+            exit_code: c_int,
+        }
+        const PIDFD_GET_INFO: u32 = 0xc040_ff0b;
+        const PIDFD_INFO_EXIT: u64 = 1 << 3;
+
+        let Some(pidfd) = &self.pidfd else {
+            return Status::Unknown;
+        };
+        // The record is written a moment after the child stops being waitable.
+        for _ in 0..1000 {
+            let mut info = PidfdInfo {
+                mask: PIDFD_INFO_EXIT,
+                ..PidfdInfo::default()
+            };
+            // SAFETY: `info` has the size and layout that the request's number states.
+            if unsafe { libc::ioctl(pidfd.as_raw_fd(), PIDFD_GET_INFO as _, &mut info) } < 0 {
+                break;
+            }
+            if info.mask & PIDFD_INFO_EXIT != 0 {
+                return Status::from_wait_status(info.exit_code);
+            }
+            std::thread::sleep(Duration::from_micros(50));
+        }
+        Status::Unknown
+    }
+}
+
+fn wait_id(kind: libc::idtype_t, id: libc::id_t, flags: c_int) -> io::Result<Option<Status>> {
+    // SAFETY: a `siginfo_t` is plain data, and valid for the write. It starts zeroed, so that its
+    // pid reads 0 if no child has ended; otherwise the kernel filled in the fields of `SIGCHLD`.
+    unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        retry(|| libc::waitid(kind, id, &mut info, libc::WEXITED | libc::WNOHANG | flags))?;
+        Ok((info.si_pid() != 0).then(|| match info.si_code {
+            libc::CLD_EXITED => Status::Exited(info.si_status()),
+            _ => Status::Signaled(info.si_status()),
+        }))
+    }
+}
+
+/// Reads a line of `/proc/PID/stat`, whose fields proc(5) numbers from 1.
+fn dying_status(line: &[u8], parent: u32) -> Option<Status> {
+    const PF_EXITING: u32 = 0x4;
+    const PF_SIGNALED: u32 = 0x400;
+    // Field 2 is the name, in parentheses, and may hold any byte.
+    let name_end = line.iter().rposition(|&byte| byte == b')')?;
+    let rest = std::str::from_utf8(&line[name_end + 1..]).ok()?;
+    let field = |number: usize| {
+        rest.split_ascii_whitespace()
+            .nth(number - 3)?
+            .parse::<u32>()
+            .ok()
+    };
+    // A `/proc` of another pid namespace shows some other process.
+    if field(4)? != parent || field(9)? & (PF_EXITING | PF_SIGNALED) == 0 {
+        return None;
+    }
+    // Zero is also what the kernel shows when it does not know yet, or will not say.
+    Some(match field(52) {
+        None | Some(0) => Status::Unknown,
+        Some(status) => Status::from_wait_status(status as c_int),
+    })
+}
+
+/// The usual name of a signal that ends a process.
+pub(crate) fn signal_name(signal: i32) -> Option<&'static str> {
+    macro_rules! names {
+        ($($name:ident)*) => {
+            match signal {
+                $(libc::$name => Some(stringify!($name)),)*
+                _ => None,
+            }
+        };
+    }
+    names!(SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGUSR1 SIGSEGV
+        SIGUSR2 SIGPIPE SIGALRM SIGTERM SIGXCPU SIGXFSZ SIGSYS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn line(parent: u32, flags: u32, exit_code: u32) -> Vec<u8> {
+        let middle = "0 ".repeat(42);
+        format!("7 (a) R 1 (b) R {parent} 7 7 0 -1 {flags} {middle}{exit_code}\n").into_bytes()
+    }
+
+    #[test]
+    fn a_dying_child_is_told_from_a_running_one() {
+        assert_eq!(dying_status(&line(5, 0x40_0000, 0), 5), None);
+        assert_eq!(
+            dying_status(&line(5, 0x400, 0x8b), 5),
+            Some(Status::Signaled(11))
+        );
+        assert_eq!(
+            dying_status(&line(5, 0x4, 3 << 8), 5),
+            Some(Status::Exited(3))
+        );
+        assert_eq!(dying_status(&line(5, 0x4, 0), 5), Some(Status::Unknown));
+    }
+
+    #[test]
+    fn a_process_of_another_parent_is_not_taken_for_our_child() {
+        assert_eq!(dying_status(&line(6, 0x4, 9), 5), None);
+    }
+}

@@ -1,0 +1,87 @@
+//! What a worker does to its own process.
+
+use std::ffi::CStr;
+use std::io;
+
+use super::check;
+
+/// Whether the program runs with more rights than its caller: set-uid, or with capabilities.
+pub(crate) fn is_privileged() -> bool {
+    // SAFETY: `getauxval` takes no pointers.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// Whether a process `pid` exists, if only as a zombie.
+pub(crate) fn exists(pid: u32) -> bool {
+    // SAFETY: `kill` takes no pointers, and signal 0 sends nothing.
+    let result = check(unsafe { libc::kill(pid as libc::pid_t, 0) });
+    !result.is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
+}
+
+/// Names the calling thread, as `ps` and `top` show it.
+pub(crate) fn set_name(name: &CStr) {
+    // SAFETY: the kernel reads at most 16 bytes of a C string.
+    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr(), 0, 0, 0) };
+}
+
+/// Makes a write to a broken pipe an error, as a Rust `main` does, and lets a process outside
+/// the terminal's foreground group print there whatever `stty tostop` says.
+pub(crate) fn ignore_output_signals() {
+    for signal in [libc::SIGPIPE, libc::SIGTTOU] {
+        // SAFETY: `SIG_IGN` installs no code.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
+}
+
+/// Caps the private writable memory of this process, unless a lower cap is in force.
+pub(crate) fn limit_memory(bytes: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: `limit` is valid for the write.
+    check(unsafe { libc::getrlimit(libc::RLIMIT_DATA, &mut limit) })?;
+    // The kernel reads a soft limit of 0 as "use the hard one", so both are set.
+    limit.rlim_cur = limit
+        .rlim_cur
+        .min(libc::rlim_t::try_from(bytes).unwrap_or(libc::rlim_t::MAX));
+    limit.rlim_max = limit.rlim_cur;
+    // SAFETY: `limit` is valid for the read.
+    check(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &limit) }).map(drop)
+}
+
+/// Writes out what C code has printed to its buffered standard output.
+pub(crate) fn flush_c_stdout() {
+    extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: the C library sets up `stdout` before any constructor runs.
+    unsafe { libc::fflush(stdout) };
+}
+
+/// Ends the process at once, running no exit handler.
+pub(crate) fn exit_now(code: i32) -> ! {
+    // SAFETY: `_exit` takes no pointers.
+    unsafe { libc::_exit(code) }
+}
+
+/// A process group, by number.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Group(libc::pid_t);
+
+impl Group {
+    pub(crate) fn current() -> Self {
+        // SAFETY: `getpgrp` takes no pointers.
+        Self(unsafe { libc::getpgrp() })
+    }
+
+    /// Kills every member, and this process even if it has left the group.
+    pub(crate) fn kill_with_self(self) -> ! {
+        // The number is 0 for a group led from outside our pid namespace, and `kill` then takes
+        // our own group. It would read -1 as "every process".
+        let target = if self.0 > 1 { -self.0 } else { 0 };
+        // SAFETY: `kill` takes no pointers.
+        unsafe { libc::kill(target, libc::SIGKILL) };
+        exit_now(128 + libc::SIGKILL)
+    }
+}

@@ -1,0 +1,116 @@
+//! Pipes, event counters, and plain reads and writes.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+use super::{check, retry};
+
+/// The number under which a worker finds its channel.
+pub(crate) const CHANNEL: RawFd = 3;
+
+/// Takes ownership of a new close-on-exec descriptor, and moves it above [`CHANNEL`].
+///
+/// A host that has closed its standard streams would otherwise print into ours.
+///
+/// # Safety
+///
+/// `raw` must be open, and owned by nothing else.
+pub(super) unsafe fn adopt(raw: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the caller's promise.
+    let owned = unsafe { OwnedFd::from_raw_fd(raw) };
+    if raw > CHANNEL {
+        return Ok(owned);
+    }
+    // SAFETY: `F_DUPFD_CLOEXEC` takes no pointers, and returns a descriptor that nothing owns.
+    unsafe {
+        let copy = check(libc::fcntl(raw, libc::F_DUPFD_CLOEXEC, CHANNEL + 1))?;
+        Ok(OwnedFd::from_raw_fd(copy))
+    }
+}
+
+/// Adopts the two descriptors that `create` writes to its argument.
+///
+/// # Safety
+///
+/// Unless it returns a negative number, `create` must have written two new descriptors.
+pub(super) unsafe fn adopt_pair(
+    create: impl FnOnce(*mut RawFd) -> libc::c_int,
+) -> io::Result<(OwnedFd, OwnedFd)> {
+    let mut ends = [-1; 2];
+    check(create(ends.as_mut_ptr()))?;
+    // SAFETY: the caller's promise. Both are adopted before either error returns.
+    let (first, second) = unsafe { (adopt(ends[0]), adopt(ends[1])) };
+    Ok((first?, second?))
+}
+
+/// A pipe: the end to read, which never blocks, and the end to write, which does.
+pub(crate) fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    // SAFETY: `pipe2` writes two new descriptors to the array.
+    let (reader, writer) = unsafe { adopt_pair(|ends| libc::pipe2(ends, libc::O_CLOEXEC)) }?;
+    // SAFETY: `F_SETFL` takes no pointers.
+    check(unsafe { libc::fcntl(reader.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) })?;
+    Ok((reader, writer))
+}
+
+/// Appends up to `most` bytes to `buffer`, and returns how many: 0 at the end of the file.
+pub(crate) fn read(fd: BorrowedFd<'_>, buffer: &mut Vec<u8>, most: usize) -> io::Result<usize> {
+    buffer.reserve(most);
+    let spare = buffer.spare_capacity_mut().as_mut_ptr();
+    // SAFETY: `spare` is valid for `most` bytes of writes.
+    let count = retry(|| unsafe { libc::read(fd.as_raw_fd(), spare.cast(), most) })? as usize;
+    // SAFETY: the kernel initialised `count` bytes.
+    unsafe { buffer.set_len(buffer.len() + count) };
+    Ok(count)
+}
+
+/// Writes a prefix of `bytes`, and returns its length.
+pub(crate) fn write(fd: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
+    // SAFETY: `bytes` is valid for reads of its length.
+    retry(|| unsafe { libc::write(fd.as_raw_fd(), bytes.as_ptr().cast(), bytes.len()) })
+        .map(|count| count as usize)
+}
+
+/// Standard error, without the lock of `std`.
+pub(crate) fn stderr() -> BorrowedFd<'static> {
+    // SAFETY: as `std` does, we take the standard streams to stay open.
+    unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) }
+}
+
+/// Whether `raw` is open, and would survive an `exec`.
+pub(super) fn is_inheritable(raw: RawFd) -> bool {
+    // SAFETY: `F_GETFD` takes no pointers, and changes nothing.
+    let flags = unsafe { libc::fcntl(raw, libc::F_GETFD) };
+    flags >= 0 && flags & libc::FD_CLOEXEC == 0
+}
+
+/// A descriptor that one thread makes readable, to end another's `poll`.
+#[derive(Debug)]
+pub(crate) struct Bell(OwnedFd);
+
+impl Bell {
+    pub(crate) fn new() -> io::Result<Self> {
+        // SAFETY: `eventfd` takes no pointers, and returns a descriptor that nothing owns.
+        unsafe {
+            adopt(check(libc::eventfd(
+                0,
+                libc::EFD_CLOEXEC | libc::EFD_NONBLOCK,
+            ))?)
+        }
+        .map(Self)
+    }
+
+    pub(crate) fn ring(&self) {
+        // This fails only when the counter is full, and it is readable then.
+        let _ = write(self.0.as_fd(), &1_u64.to_ne_bytes());
+    }
+
+    pub(crate) fn silence(&self) {
+        let _ = read(self.0.as_fd(), &mut Vec::new(), 8);
+    }
+}
+
+impl AsFd for Bell {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

@@ -1,0 +1,33 @@
+//! The system calls behind worker processes, the cleanup registry and the fork check.
+//!
+//! Nothing here takes a lock of `std`, so a forked child may call all of it.
+#![allow(unsafe_code)]
+
+pub(crate) mod child;
+pub(crate) mod current;
+pub(crate) mod descriptor;
+pub(crate) mod image;
+pub(crate) mod poll;
+pub(crate) mod socket;
+pub(crate) mod spawn;
+
+use std::io;
+
+/// Turns the C convention of "negative, with `errno`" into a `Result`.
+fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
+    if result < T::default() {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
+}
+
+/// Like [`check`], and repeats a call that a signal handler interrupted.
+fn retry<T: Default + PartialOrd>(mut call: impl FnMut() -> T) -> io::Result<T> {
+    loop {
+        match check(call()) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}
