@@ -1,14 +1,18 @@
 //! The primitives that the pool is built from: std's, or loom's while its models run.
+//!
+//! None of them keeps state outside itself, so a new one is safe in a forked child.
 
-/// Declares a function that is `const`, except under loom, whose constructors are not.
-macro_rules! const_unless_loom {
-    ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
-        #[cfg(not(all(test, loom)))]
-        $(#[$attribute])* $visibility const fn $($rest)*
-        #[cfg(all(test, loom))]
-        $(#[$attribute])* $visibility fn $($rest)*
-    };
+mod futex;
+mod padded;
+mod parker;
+#[cfg_attr(all(test, loom), path = "modelled.rs")]
+mod primitives;
+
+pub(crate) use padded::Padded;
+pub(crate) use parker::Parker;
+pub(crate) use primitives::*;
+
+/// Locks `mutex`, poisoned or not: this crate's locks guard nothing that a panic can leave torn.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|error| error.into_inner())
 }
-pub(crate) use const_unless_loom;
-
-pub(crate) use std::sync::atomic::{self, AtomicPtr};

@@ -6,6 +6,12 @@ macro_rules! linux_only {
     ($($item:item)*) => {$(#[cfg(target_os = "linux")] $item)*};
 }
 
+/// Compiles the items inside everywhere but on Linux.
+#[allow(unused_macros)] // Under loom.
+macro_rules! except_linux {
+    ($($item:item)*) => {$(#[cfg(not(target_os = "linux"))] $item)*};
+}
+
 pub(crate) mod clock;
 pub(crate) mod cpus;
 pub(crate) mod env;

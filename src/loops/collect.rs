@@ -1,0 +1,126 @@
+//! Collecting one value for each item, in order and in place.
+#![allow(unsafe_code)]
+
+use std::convert::Infallible;
+use std::mem::{self, MaybeUninit};
+use std::ops::{ControlFlow, Range};
+use std::sync::{Mutex, PoisonError};
+
+use super::run::{How, Loop};
+use super::slices::Lent;
+use super::source::sealed::Key;
+use super::source::Indexed;
+
+impl<I: Indexed> Loop<'_, I> {
+    /// Maps each item, and returns the results in the items' order. Each is written straight to
+    /// its place. If a task panics, the results so far are dropped.
+    ///
+    /// ```
+    /// let squares = forkpool::over(forkpool::indices(5)).collect(|i| i * i);
+    /// assert_eq!(squares, [0, 1, 4, 9, 16]);
+    /// ```
+    #[inline]
+    #[must_use]
+    pub fn collect<T: Send>(self, map: impl Fn(I::Item) -> T + Sync) -> Vec<T> {
+        let Self { items, how } = self;
+        fill(how, items.count(), move |run, key, output| {
+            let visit = |_, item| {
+                // SAFETY: an indexed source yields one item for each number in the run.
+                unsafe { output.push(map(item)) };
+                ControlFlow::<Infallible>::Continue(())
+            };
+            // SAFETY: the runs are disjoint and in range, and the source is used for no other loop.
+            let _ = unsafe { items.drive(run, key, visit) };
+        })
+    }
+}
+
+/// Builds a vector of `count` values. `body` pushes one for each number in its run.
+#[inline]
+pub(super) fn fill<T: Send>(
+    how: How<'_>,
+    count: usize,
+    body: impl Fn(Range<usize>, Key, &mut Output<'_, '_, T>) + Sync,
+) -> Vec<T> {
+    let mut values = Vec::with_capacity(count);
+    let partial = Partial {
+        places: Lent::new(&mut values.spare_capacity_mut()[..count]),
+        written: Mutex::new(Vec::new()),
+    };
+    let shared = &partial;
+    how.run(count, move |run, key| {
+        let mut output = Output {
+            partial: shared,
+            // SAFETY: the run is in range.
+            next: unsafe { shared.places.at(run.start) }.as_ptr(),
+            written: run.start..run.start,
+        };
+        body(run.clone(), key, &mut output);
+        assert!(output.written.end == run.end);
+    });
+    partial.keep();
+    // SAFETY: no task panicked, so the runs covered the vector, and each was written to its end.
+    unsafe { values.set_len(count) };
+    values
+}
+
+/// A vector under construction. Dropping it drops the values written so far.
+struct Partial<'a, T> {
+    places: Lent<&'a mut [MaybeUninit<T>]>,
+    /// Empty if `T` needs no drop.
+    written: Mutex<Vec<Range<usize>>>,
+}
+
+impl<T> Partial<'_, T> {
+    fn take_written(&mut self) -> Vec<Range<usize>> {
+        mem::take(self.written.get_mut().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn keep(mut self) {
+        self.take_written();
+    }
+}
+
+impl<T> Drop for Partial<'_, T> {
+    fn drop(&mut self) {
+        for index in self.take_written().into_iter().flatten() {
+            // SAFETY: the value was written, is listed once, and no task is running.
+            unsafe { self.places.at(index).as_mut().assume_init_drop() };
+        }
+    }
+}
+
+/// One run's part of a [`Partial`].
+pub(super) struct Output<'a, 'b, T> {
+    partial: &'a Partial<'b, T>,
+    next: *mut MaybeUninit<T>,
+    written: Range<usize>,
+}
+
+impl<T> Output<'_, '_, T> {
+    /// # Safety
+    ///
+    /// It is called at most once for each number in the run.
+    #[inline]
+    pub(super) unsafe fn push(&mut self, value: T) {
+        // SAFETY: the place is within this run, which no other thread has.
+        unsafe {
+            (*self.next).write(value);
+            self.next = self.next.add(1);
+        }
+        self.written.end += 1;
+    }
+}
+
+impl<T> Drop for Output<'_, '_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        if mem::needs_drop::<T>() {
+            let mut all = self.partial.written.lock().unwrap_or_else(PoisonError::into_inner);
+            match all.iter_mut().rev().take(8).find(|run| run.end == self.written.start) {
+                Some(before) => before.end = self.written.end,
+                None => all.push(self.written.clone()),
+            }
+        }
+    }
+}

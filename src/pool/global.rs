@@ -1,0 +1,61 @@
+//! The global pool, and the free functions that control it.
+
+use super::Pool;
+use crate::error::Error;
+use crate::sync::per_process;
+
+/// The pool that the crate's free functions use.
+///
+/// Each copy of this crate in a process, such as one in each of two Python extension modules, has
+/// its own.
+#[inline]
+pub fn global() -> &'static Pool {
+    per_process!(Pool = Pool::unconfigured())
+}
+
+/// The number of threads in the global pool, of which the caller of each loop is one.
+///
+/// The default is the smaller of the affinity mask and the cgroup quota, unless
+/// [`FORKPOOL_NUM_THREADS`](crate::env_thread_count) says otherwise. This ignores guards, caps and
+/// nesting; [`available_threads`] does not.
+pub fn thread_count() -> usize {
+    global().thread_count()
+}
+
+/// The threads that a long loop on the global pool would get, if it were started here.
+///
+/// That is 1 inside a task or under [`no_pool`](crate::no_pool). Otherwise it is [`thread_count`],
+/// less any threads that the system refused, and within the cap of
+/// [`with_max_threads`](crate::with_max_threads).
+pub fn available_threads() -> usize {
+    global().available_threads()
+}
+
+/// Sets the number of threads in the global pool. 0 means the default, and the current count
+/// changes nothing.
+///
+/// Other threads may be running loops: those finish on the old threads, and this does not wait.
+///
+/// # Errors
+///
+/// [`Error::TooManyThreads`] or [`Error::InsideTask`].
+pub fn set_thread_count(threads: usize) -> Result<(), Error> {
+    global().set_thread_count(threads)
+}
+
+/// Caps the global pool's count in children forked from now on, so that several of them do not each
+/// take every core. 0 removes the cap. A child may still [`set_thread_count`] as it likes.
+///
+/// # Errors
+///
+/// [`Error::TooManyThreads`].
+pub fn set_child_thread_count(threads: usize) -> Result<(), Error> {
+    global().set_child_thread_count(threads)
+}
+
+/// Joins the global pool's threads; the next loop starts them again.
+///
+/// It waits for the loops that other threads are running. Inside a task it does nothing.
+pub fn shutdown() {
+    global().shutdown();
+}

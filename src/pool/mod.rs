@@ -1,0 +1,211 @@
+//! `Pool`, its builder, the global pool and the guard.
+
+mod builder;
+mod context;
+mod count;
+mod global;
+#[cfg(all(test, loom))]
+mod models;
+mod roster;
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::panic::{resume_unwind, RefUnwindSafe, UnwindSafe};
+
+use once_cell::race::OnceBox;
+
+pub use builder::PoolBuilder;
+pub use context::{no_pool, with_max_threads, NoPoolGuard};
+pub use count::env_thread_count;
+pub use global::{
+    available_threads, global, set_child_thread_count, set_thread_count, shutdown, thread_count,
+};
+
+use crate::error::Error;
+use crate::fork::{ForkLocal, Generation};
+use crate::sync::const_unless_loom;
+use crate::sys;
+use crate::team::{Request, Task, Team, Thread};
+use builder::Settings;
+use context::InsidePool;
+use count::Count;
+use roster::Roster;
+
+/// A set of threads that runs loops, and that a forked child rebuilds on first use.
+///
+/// Most programs need only the global pool, which the crate's free functions use. A pool of your
+/// own has its own thread count and [settings](PoolBuilder). Its threads start with its first loop,
+/// and dropping it joins them.
+///
+/// ```
+/// let pool = forkpool::Pool::new(2)?;
+/// let mut squares = [0; 100];
+/// pool.parallelize_chunks_mut(&mut squares, 1, |i, square| square[0] = i * i);
+/// assert_eq!(squares[9], 81);
+/// # Ok::<(), forkpool::Error>(())
+/// ```
+pub struct Pool {
+    // These two are outside the roster, because a child reads them and never touches that.
+    count: Count,
+    settings: OnceBox<Settings>,
+    roster: ForkLocal<Roster>,
+}
+
+/// What one loop asks of the pool.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Controls {
+    pub max_threads: usize,
+    pub spin_after: bool,
+}
+
+impl Controls {
+    pub(crate) const DEFAULT: Self = Self {
+        max_threads: usize::MAX,
+        spin_after: true,
+    };
+}
+
+impl Pool {
+    /// A pool of `threads` threads, of which the caller of each loop is one. 0 means the default.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TooManyThreads`].
+    pub fn new(threads: usize) -> Result<Self, Error> {
+        Self::builder().threads(threads).build()
+    }
+
+    /// A builder, for more settings than the count.
+    pub fn builder() -> PoolBuilder {
+        PoolBuilder::default()
+    }
+
+    const_unless_loom! {
+        fn unconfigured() -> Self {
+            Self {
+                count: Count::new(),
+                settings: OnceBox::new(),
+                roster: ForkLocal::new(),
+            }
+        }
+    }
+
+    /// The number of threads, with the caller. See [`thread_count`](crate::thread_count).
+    #[inline]
+    pub fn thread_count(&self) -> usize {
+        self.count.get(|| self.default_count())
+    }
+
+    /// The threads that a loop started here would get. See
+    /// [`available_threads`](crate::available_threads).
+    pub fn available_threads(&self) -> usize {
+        let limit = context::thread_limit();
+        if limit == 1 || Generation::current().is_raw() || !sys::HAS_THREADS {
+            return 1;
+        }
+        let _inside = InsidePool::enter();
+        let strength = self.roster.get().and_then(Roster::strength);
+        strength.unwrap_or_else(|| self.thread_count()).min(limit)
+    }
+
+    /// Sets the number of threads. See [`set_thread_count`](crate::set_thread_count).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TooManyThreads`] or [`Error::InsideTask`].
+    pub fn set_thread_count(&self, threads: usize) -> Result<(), Error> {
+        let threads = NonZeroUsize::new(Error::check_count(threads)?);
+        let _inside = InsidePool::enter_from_outside()?;
+        let threads = threads.map_or_else(|| self.default_count(), usize::from);
+        self.count.set(threads);
+        // The roster is built even if there is none, so that its lock orders this call with a
+        // thread that is building a team from the old count.
+        if let Some(roster) = self.roster() {
+            roster.retire_if(|team| team.size() != self.thread_count());
+        }
+        Ok(())
+    }
+
+    /// Caps the number of threads in forked children. See
+    /// [`set_child_thread_count`](crate::set_child_thread_count).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TooManyThreads`].
+    pub fn set_child_thread_count(&self, threads: usize) -> Result<(), Error> {
+        self.count.cap_children(Error::check_count(threads)?);
+        Ok(())
+    }
+
+    /// Joins the pool's threads. See [`shutdown`](crate::shutdown).
+    pub fn shutdown(&self) {
+        if let (Ok(_inside), Some(roster)) = (InsidePool::enter_from_outside(), self.roster.get()) {
+            roster.shut_down();
+        }
+    }
+
+    /// Runs `task` over runs that cover `0..items` once.
+    pub(crate) fn run(&self, items: usize, controls: Controls, task: Task<'_>) {
+        if items == 0 {
+            return;
+        }
+        let (_inside, limit) = InsidePool::enter();
+        let limit = limit.min(items).min(controls.max_threads);
+        let roster = (limit > 1 && sys::HAS_THREADS).then(|| self.roster());
+        let Some(roster) = roster.flatten().filter(|_| self.thread_count() > 1) else {
+            return task.run(0..items, Thread::ALONE);
+        };
+
+        let berth = roster.berth(|| self.new_team());
+        let width = limit.min(berth.team().size());
+        if width == 1 {
+            drop(berth);
+            return task.run(0..items, Thread::ALONE);
+        }
+        let result = berth.run(Request {
+            task,
+            items,
+            width,
+            spin_after: controls.spin_after,
+        });
+        if let Err(panic) = result {
+            resume_unwind(panic);
+        }
+    }
+
+    /// This process's roster, unless the process may not allocate one.
+    #[inline]
+    fn roster(&self) -> Option<&Roster> {
+        let build = || (!Generation::current().is_raw()).then(|| self.roster.get_or_init(Roster::new));
+        self.roster.get().or_else(build)
+    }
+
+    #[cold]
+    fn new_team(&self) -> Team {
+        let default = Settings::DEFAULT;
+        let settings = self.settings.get().unwrap_or(&default);
+        Team::new(settings.team_config(self.thread_count()))
+    }
+
+    #[cold]
+    fn default_count(&self) -> usize {
+        // Finding the default allocates.
+        if Generation::current().is_raw() || !sys::HAS_THREADS {
+            return 1;
+        }
+        count::default(self.settings.get().and_then(|settings| settings.physical_cores))
+    }
+}
+
+// A panic leaves a pool usable, and its hooks only ever run where no panic of the caller reaches.
+impl UnwindSafe for Pool {}
+impl RefUnwindSafe for Pool {}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Pool")
+            .field("thread_count", &self.thread_count())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,12 @@
+//! Who takes which indices. This layer knows no threads.
+//!
+//! A job's items are cut into *shares*. Each share has a [`Cursor`], and anyone who moves the
+//! cursor forward owns the *run* of items that it passed over. A [`Pace`] says how far to move it.
+
+mod cursor;
+mod pace;
+mod plan;
+
+pub(crate) use cursor::{Claims, Cursor};
+pub(crate) use pace::Pace;
+pub(crate) use plan::Plan;

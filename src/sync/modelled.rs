@@ -1,0 +1,89 @@
+//! loom's primitives. Time stands still, so that each execution can be replayed.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Duration;
+
+pub(crate) use loom::sync::atomic::{self, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
+
+pub(super) use super::futex::emulated::Futex;
+
+macro_rules! const_unless_loom {
+    ($($function:tt)*) => { $($function)* };
+}
+pub(crate) use const_unless_loom;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Moment;
+
+impl Moment {
+    pub(crate) fn now() -> Self {
+        Self
+    }
+
+    pub(crate) fn nanos_since(self, _earlier: Self) -> u64 {
+        0
+    }
+}
+
+/// One poll stands for many: loom tries it at every point.
+pub(crate) fn spin<T>(_limit: Duration, mut find: impl FnMut() -> Option<T>) -> Option<T> {
+    find()
+}
+
+pub(crate) struct Thread(loom::thread::JoinHandle<()>);
+
+pub(crate) fn spawn(_name: &str, _stack: usize, body: Box<dyn FnOnce() + Send>) -> io::Result<Thread> {
+    let builder = loom::thread::Builder::new().stack_size(1 << 16);
+    builder.spawn(body).map(Thread)
+}
+
+impl Thread {
+    pub(crate) fn join(self) {
+        self.0.join().unwrap();
+    }
+}
+
+pub(crate) struct Queue<T>(Mutex<VecDeque<T>>);
+
+impl<T> Queue<T> {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::new(VecDeque::new()))
+    }
+
+    pub(crate) fn push(&self, value: T) {
+        super::lock(&self.0).push_back(value);
+    }
+
+    pub(crate) fn pop(&self) -> Option<T> {
+        super::lock(&self.0).pop_front()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        super::lock(&self.0).is_empty()
+    }
+}
+
+/// Runs `body` under every interleaving that has at most `preemptions` forced switches.
+pub(crate) fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(preemptions);
+    builder.max_branches = 10_000;
+    let body = std::sync::Arc::new(body);
+    builder.check(move || {
+        // loom's first thread has too small a stack to unwind on.
+        let body = body.clone();
+        spawn("", 0, Box::new(move || body())).unwrap().join();
+    });
+}
+
+macro_rules! per_process {
+    ($type:ty = $value:expr) => {{
+        loom::lazy_static! {
+            static ref VALUE: $type = $value;
+        }
+        &VALUE
+    }};
+}
+pub(crate) use per_process;

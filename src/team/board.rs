@@ -1,0 +1,176 @@
+//! Where callers post jobs and workers find them.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::slot::{Job, Slot};
+use super::Request;
+use crate::sync::atomic::fence;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sync::{AtomicUsize, Padded, Queue};
+
+/// How many callers can use a team at once without allocating.
+pub(crate) const SLOTS: usize = if cfg!(all(test, loom)) { 2 } else { 8 };
+
+/// The base of the last job that a worker considered, in each fixed slot.
+pub(super) type Seen = [u64; SLOTS];
+
+pub(super) struct Board {
+    /// A lone caller uses the first, and then workers poll no other.
+    slots: [Slot; SLOTS],
+    /// The workers' seats in the open jobs outside the first slot.
+    overlap: Padded<AtomicUsize>,
+    /// The jobs that found no fixed slot, and perhaps some that have ended.
+    overflow: Queue<Arc<Slot>>,
+}
+
+/// A job, and the slot that it is in.
+pub(super) struct Posting<'a> {
+    pub job: Job,
+    place: Place<'a>,
+}
+
+enum Place<'a> {
+    First(&'a Slot),
+    Other(&'a Slot),
+    Overflow(Arc<Slot>),
+}
+
+impl Posting<'_> {
+    #[inline]
+    pub(super) fn slot(&self) -> &Slot {
+        match &self.place {
+            Place::First(slot) | Place::Other(slot) => slot,
+            Place::Overflow(slot) => slot.deref(),
+        }
+    }
+}
+
+impl Board {
+    pub(super) fn new(threads: usize) -> Self {
+        Self {
+            slots: std::array::from_fn(|_| Slot::new(threads)),
+            overlap: Padded::default(),
+            overflow: Queue::new(),
+        }
+    }
+
+    /// Publishes a job. The caller then calls for help, and in the end withdraws the posting.
+    ///
+    /// # Safety
+    ///
+    /// `slot` is this thread's, and the task lives until the job's items are accounted for.
+    #[inline]
+    pub(super) unsafe fn post(
+        &self,
+        slot: Option<usize>,
+        request: &Request<'_>,
+        shares: usize,
+    ) -> Posting<'_> {
+        let place = match slot.filter(|&slot| self.slots[slot].fits(request.items)) {
+            Some(0) => Place::First(&self.slots[0]),
+            Some(other) => Place::Other(&self.slots[other]),
+            None => Place::Overflow(Arc::new(Slot::new(request.width))),
+        };
+        let slot = match &place {
+            Place::First(slot) | Place::Other(slot) => slot,
+            Place::Overflow(slot) => slot.deref(),
+        };
+        // SAFETY: the slot is new, or is this thread's and fits. The caller answers for the task.
+        let job = unsafe { slot.post(request, shares) };
+        if let Place::Overflow(slot) = &place {
+            self.overflow.push(slot.clone());
+        }
+        if !matches!(place, Place::First(_)) {
+            // Release: pairs with the load in `overlaps`, so that the job is seen with the count.
+            self.overlap.fetch_add(request.width - 1, Release);
+        }
+        // SeqCst: pairs with the fence in `Sleepers::enlist`: either that worker finds this job, or
+        // the call for help finds the worker. It also pairs with this fence in other callers, so
+        // that one of two sees the demand of both.
+        fence(SeqCst);
+        Posting { job, place }
+    }
+
+    /// Takes a finished job out of the demand. True if another job was out of sight meanwhile, so
+    /// that the caller must call for help on its behalf.
+    #[inline]
+    pub(super) fn withdraw(&self, posting: Posting<'_>) -> bool {
+        if !matches!(posting.place, Place::First(_)) {
+            // Relaxed: a stale count only wakes too many.
+            self.overlap.fetch_sub(usize::from(posting.job.width) - 1, Relaxed);
+        }
+        // Busy workers do not empty the queue, so callers keep it from growing.
+        matches!(posting.place, Place::Overflow(_)) && self.next_overflow().is_some()
+    }
+
+    /// At least the number of workers' seats in all open jobs.
+    #[inline]
+    pub(super) fn demand(&self) -> usize {
+        // Relaxed: the fence in `post` orders it.
+        self.slots[0].width().saturating_sub(1) + self.overlap.load(Relaxed)
+    }
+
+    #[inline]
+    fn overlaps(&self) -> bool {
+        // Acquire: pairs with the addition in `post`.
+        self.overlap.load(Acquire) != 0
+    }
+
+    /// A job that `worker` has not considered yet, and may join.
+    #[inline]
+    pub(super) fn find(&self, worker: usize, seen: &mut Seen) -> Option<Posting<'_>> {
+        let first = &self.slots[0];
+        // A lone job's seats belong to the workers of the same numbers, who have nothing else to do.
+        let job = first.read(seen[0]);
+        if let Some(job) = job.filter(|job| worker < job.width.into() || self.overlaps()) {
+            seen[0] = job.plan.base;
+            let place = Place::First(first);
+            return Some(Posting { job, place });
+        }
+        self.overlaps().then(|| self.find_other(seen))?
+    }
+
+    fn find_other(&self, seen: &mut Seen) -> Option<Posting<'_>> {
+        for (slot, seen) in self.slots.iter().zip(seen).skip(1) {
+            if let Some(job) = slot.read(*seen) {
+                *seen = job.plan.base;
+                let place = Place::Other(slot);
+                return Some(Posting { job, place });
+            }
+        }
+        self.next_overflow()
+    }
+
+    /// Drops spent jobs from the front of the queue, and moves the first that wants help to the
+    /// back. A worker may miss that one meanwhile, so whoever gets it must call for help.
+    #[cold]
+    fn next_overflow(&self) -> Option<Posting<'_>> {
+        loop {
+            let slot = self.overflow.pop()?;
+            if let Some(job) = slot.read(0).filter(|job| slot.wants_help(job)) {
+                self.overflow.push(slot.clone());
+                // SeqCst: pairs with the fence in `Sleepers::enlist`, as in `post`.
+                fence(SeqCst);
+                let place = Place::Overflow(slot);
+                return Some(Posting { job, place });
+            }
+        }
+    }
+
+    /// The latest job in each fixed slot.
+    pub(super) fn bases(&self) -> Seen {
+        std::array::from_fn(|slot| self.slots[slot].base())
+    }
+
+    /// Whether `worker` could help a job in a fixed slot that `counts`, or any in the queue.
+    pub(super) fn could_use(&self, worker: usize, counts: impl Fn(usize) -> bool) -> bool {
+        let overlaps = self.overlaps();
+        let mut slots = self.slots.iter().enumerate();
+        let fixed = slots.any(|(index, slot)| {
+            let job = counts(index).then(|| slot.read(0)).flatten();
+            job.is_some_and(|job| (overlaps || worker < job.width.into()) && slot.wants_help(&job))
+        });
+        fixed || overlaps && !self.overflow.is_empty()
+    }
+}

@@ -1,0 +1,68 @@
+//! What a team is told when it is built.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::sys;
+
+pub(crate) struct Config {
+    /// The caller counts as thread 0; workers are numbered from 1.
+    pub threads: usize,
+    /// How many threads can run at once. Workers from this number up are *surplus*.
+    pub cores: usize,
+    pub spin: Spin,
+    pub staffing: Staffing,
+    pub lifeline: Lifeline,
+}
+
+/// How long a thread spins before it sleeps.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spin {
+    pub longest: Duration,
+    /// What a worker spins for instead, while jobs keep coming too late for `longest` to pay.
+    pub shortest: Duration,
+}
+
+/// One worker's time on a borrowed thread. Its argument says whether it may spin there.
+pub(crate) type Errand = Box<dyn FnOnce(bool) + Send>;
+
+/// Where workers get their threads.
+pub(crate) enum Staffing {
+    /// The team starts them.
+    Own {
+        /// Each thread's name is this, a hyphen and its number.
+        name: String,
+        stack_size: usize,
+        /// Runs on each new thread before its first job. It does not unwind.
+        prepare: Box<dyn Fn(usize) + Send + Sync>,
+    },
+    /// The host lends them: a worker is woken by an errand, and sleeps by returning from it.
+    Lent(Arc<dyn Fn(Errand) + Send + Sync>),
+}
+
+/// A word that changes when the team's other threads vanish, as they do in a forked child.
+#[derive(Clone, Copy)]
+pub(crate) struct Lifeline {
+    pub word: &'static AtomicU32,
+    pub value: u32,
+}
+
+impl Lifeline {
+    /// Aborts if the word has changed. Going on would hang, or end the process as a success.
+    #[inline]
+    pub(super) fn check(self) {
+        #[cold]
+        fn abort() -> ! {
+            sys::write_stderr(
+                b"forkpool: a task forked and returned in the child; it must exec or _exit there\n",
+            );
+            std::process::abort()
+        }
+
+        // Relaxed: only this thread can have changed it.
+        if self.word.load(Relaxed) != self.value {
+            abort();
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! A worker's life: help, spin, sleep.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::board::{Posting, Seen};
+use super::config::Staffing;
+use super::shift::Shift;
+use super::staff::Staff;
+use crate::sync::{spin, Moment};
+
+/// How many sleepers a worker wakes when it finds work.
+const FAN_OUT: usize = 2;
+/// After this many waits in a row that spinning could not have covered, a worker spins briefly.
+const LONG_WAITS: u8 = 2;
+/// The first surplus worker looks at the jobs after a nap of the first length. While they come and
+/// go without it, its naps double, up to the second.
+const NAPS: [Duration; 2] = [Duration::from_micros(100), Duration::from_millis(1)];
+
+pub(super) struct Worker<'a> {
+    staff: &'a Arc<Staff>,
+    id: usize,
+    seen: Seen,
+    /// Whether the last job allowed spinning after it.
+    spin_after: bool,
+    long_waits: u8,
+}
+
+impl<'a> Worker<'a> {
+    pub(super) fn new(staff: &'a Arc<Staff>, id: usize) -> Self {
+        Self {
+            staff,
+            id,
+            seen: Seen::default(),
+            spin_after: true,
+            long_waits: 0,
+        }
+    }
+
+    /// Runs on a thread of the team's own until the team is dismissed.
+    pub(super) fn serve(mut self) {
+        let cores = self.staff.config.cores;
+        while !self.staff.is_dismissed() {
+            if self.id == cores {
+                self.keep_watch();
+                self.sleep_unless(|this| this.staff.board.could_use(this.id, |_| true).then_some(()));
+            } else {
+                let idle_since = self.stay_awake(self.id < cores);
+                let last_look = self.sleep_unless(Self::find);
+                let waited = Duration::from_nanos(Moment::now().nanos_since(idle_since));
+                let long = waited > self.staff.config.spin.longest;
+                self.long_waits = if long { self.long_waits.saturating_add(1) } else { 0 };
+                if let Some(posting) = last_look {
+                    self.help(&posting);
+                }
+            }
+        }
+    }
+
+    /// Runs on a lent thread until there is nothing to do.
+    pub(super) fn visit(mut self, may_spin: bool) {
+        let sleepers = &self.staff.sleepers;
+        loop {
+            self.stay_awake(may_spin);
+            sleepers.enlist(self.id);
+            let Some(posting) = self.find() else { return };
+            // If a caller was quicker, another errand takes this worker's place.
+            let stays = sleepers.remove(self.id);
+            self.help(&posting);
+            if !stays {
+                return;
+            }
+        }
+    }
+
+    #[inline]
+    fn find(&mut self) -> Option<Posting<'a>> {
+        self.staff.board.find(self.id, &mut self.seen)
+    }
+
+    #[inline]
+    fn help(&mut self, posting: &Posting<'_>) {
+        let (staff, slot, job) = (self.staff, posting.slot(), &posting.job);
+        self.spin_after = job.spin_after;
+        let Some(seat) = slot.take_seat(job, self.id) else {
+            return;
+        };
+        let relays = matches!(staff.config.staffing, Staffing::Own { .. });
+        if relays && staff.lowest_wanted().is_some() && slot.has_items(job) {
+            Staff::rouse(staff, FAN_OUT);
+        }
+        Shift::new(slot, job, seat, &staff.config).assist();
+    }
+
+    /// Helps with jobs until none has come for the spin time. Returns when the last one ended.
+    fn stay_awake(&mut self, may_spin: bool) -> Moment {
+        let staff = self.staff;
+        let mut next = self.find();
+        loop {
+            if let Some(posting) = next {
+                self.help(&posting);
+            }
+            let idle_since = Moment::now();
+            let limit = match (may_spin && self.spin_after, self.long_waits < LONG_WAITS) {
+                (false, _) => Duration::ZERO,
+                (true, true) => staff.config.spin.longest,
+                (true, false) => staff.config.spin.shortest,
+            };
+            let news = spin(limit, || match self.find() {
+                None => staff.is_dismissed().then_some(None),
+                found => Some(found),
+            });
+            next = news.flatten();
+            if next.is_none() {
+                return idle_since;
+            }
+            self.long_waits = 0;
+        }
+    }
+
+    /// Sleeps until woken, unless one last `look` finds something.
+    fn sleep_unless<T>(&mut self, look: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let staff = self.staff;
+        staff.sleepers.enlist(self.id);
+        let found = look(self);
+        if found.is_some() {
+            staff.sleepers.remove(self.id);
+            return found;
+        }
+        while staff.sleepers.contains(self.id) && !staff.is_dismissed() {
+            staff.parkers[self.id].park(None);
+        }
+        None
+    }
+
+    /// The first surplus worker's job. More threads than cores only slow a short loop down, so it
+    /// naps, and brings in itself and the rest when one job has lasted a whole nap: its tasks may
+    /// be blocked. Returns when the team has been idle for a nap.
+    fn keep_watch(&mut self) {
+        let staff = self.staff;
+        let mut nap = NAPS[0];
+        while !staff.is_dismissed() {
+            let before = staff.board.bases();
+            staff.parkers[self.id].park(Some(nap));
+            let after = staff.board.bases();
+            if staff.board.could_use(self.id, |slot| before[slot] == after[slot]) {
+                staff.set_reach(true);
+                Staff::rouse(staff, FAN_OUT);
+                self.stay_awake(false);
+                staff.set_reach(false);
+                nap = NAPS[0];
+            } else if before == after {
+                return;
+            } else {
+                nap = NAPS[1].min(2 * nap);
+            }
+        }
+    }
+}
