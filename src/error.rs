@@ -41,7 +41,10 @@ impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::TooManyThreads { requested } => {
-                write!(out, "{requested} threads is more than the limit of {MAX_THREADS}")
+                write!(
+                    out,
+                    "{requested} threads is more than the limit of {MAX_THREADS}"
+                )
             }
             Self::InsideTask => out.write_str("a pool cannot be changed from inside a task"),
             Self::InvalidEnvironment { value } => write!(

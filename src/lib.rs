@@ -1,13 +1,24 @@
 //! A data-parallel thread pool that keeps working after `fork()`.
-#![allow(dead_code)]
 
 #[macro_use]
 mod sys;
 
+mod error;
 mod fork;
+mod loops;
+mod pool;
+mod schedule;
 mod sync;
+mod team;
 
+pub use error::{Error, MAX_THREADS};
 pub use fork::ForkLocal;
+pub use loops::*;
+pub use pool::{
+    available_threads, env_thread_count, global, no_pool, set_child_thread_count, set_thread_count,
+    shutdown, thread_count, with_max_threads, NoPoolGuard, Pool, PoolBuilder,
+};
+pub use team::Thread;
 
 #[cfg(all(feature = "invoke", not(loom)))]
 linux_only! {

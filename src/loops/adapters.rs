@@ -24,9 +24,15 @@ impl<I: Indexed> Source<I> {
     /// If the two have different numbers of items.
     #[inline]
     #[track_caller]
-    pub fn zip<J: Indexed>(self, other: Source<J>) -> Source<impl Indexed<Item = (I::Item, J::Item)>> {
+    pub fn zip<J: Indexed>(
+        self,
+        other: Source<J>,
+    ) -> Source<impl Indexed<Item = (I::Item, J::Item)>> {
         let (left, right) = (self.len(), other.len());
-        assert!(left == right, "cannot zip a source of {left} items with one of {right}");
+        assert!(
+            left == right,
+            "cannot zip a source of {left} items with one of {right}"
+        );
         Source(Zip(self.0, other.0))
     }
 

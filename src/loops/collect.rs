@@ -73,7 +73,11 @@ struct Partial<'a, T> {
 
 impl<T> Partial<'_, T> {
     fn take_written(&mut self) -> Vec<Range<usize>> {
-        mem::take(self.written.get_mut().unwrap_or_else(PoisonError::into_inner))
+        mem::take(
+            self.written
+                .get_mut()
+                .unwrap_or_else(PoisonError::into_inner),
+        )
     }
 
     fn keep(mut self) {
@@ -116,8 +120,17 @@ impl<T> Drop for Output<'_, '_, T> {
     #[inline]
     fn drop(&mut self) {
         if mem::needs_drop::<T>() {
-            let mut all = self.partial.written.lock().unwrap_or_else(PoisonError::into_inner);
-            match all.iter_mut().rev().take(8).find(|run| run.end == self.written.start) {
+            let mut all = self
+                .partial
+                .written
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
+            match all
+                .iter_mut()
+                .rev()
+                .take(8)
+                .find(|run| run.end == self.written.start)
+            {
                 Some(before) => before.end = self.written.end,
                 None => all.push(self.written.clone()),
             }

@@ -89,9 +89,15 @@ impl Pool {
     /// [`parallelize_1d_tile_1d`] on this pool.
     #[inline]
     #[track_caller]
-    pub fn parallelize_1d_tile_1d(&self, range: usize, tile: usize, task: impl Fn(usize, usize) + Sync) {
+    pub fn parallelize_1d_tile_1d(
+        &self,
+        range: usize,
+        tile: usize,
+        task: impl Fn(usize, usize) + Sync,
+    ) {
         let tiles = tiles([range], [tile]);
-        self.over(tiles).for_each(move |tile| task(tile.start()[0], tile.size()[0]));
+        self.over(tiles)
+            .for_each(move |tile| task(tile.start()[0], tile.size()[0]));
     }
 
     /// [`parallelize_chunks_mut`] on this pool.
@@ -104,6 +110,7 @@ impl Pool {
         task: impl Fn(usize, &mut [T]) + Sync,
     ) {
         let chunks = chunks_mut(data, chunk_len).enumerate();
-        self.over(chunks).for_each(move |(index, chunk)| task(index, chunk));
+        self.over(chunks)
+            .for_each(move |(index, chunk)| task(index, chunk));
     }
 }

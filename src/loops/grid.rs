@@ -144,7 +144,9 @@ impl<const N: usize> Grid<N> {
     #[track_caller]
     fn new(extents: [usize; N]) -> Self {
         const { assert!(N > 0, "a grid has at least one axis") };
-        let product = extents.iter().try_fold(1, |cells: usize, &extent| cells.checked_mul(extent));
+        let product = extents
+            .iter()
+            .try_fold(1, |cells: usize, &extent| cells.checked_mul(extent));
         let Some(cells) = product.or(extents.contains(&0).then_some(0)) else {
             panic!("a loop over {extents:?} items overflows usize");
         };
@@ -248,9 +250,14 @@ impl<const N: usize> Tiles<N> {
     #[inline]
     #[track_caller]
     pub(super) fn new(extents: [usize; N], size: [usize; N]) -> Self {
-        assert!(!size.contains(&0), "tile size must not be zero, but is {size:?}");
+        assert!(
+            !size.contains(&0),
+            "tile size must not be zero, but is {size:?}"
+        );
         Self {
-            grid: Grid::new(std::array::from_fn(|axis| extents[axis].div_ceil(size[axis]))),
+            grid: Grid::new(std::array::from_fn(|axis| {
+                extents[axis].div_ceil(size[axis])
+            })),
             extents,
             size,
         }
@@ -325,6 +332,8 @@ impl<const N: usize> Items for DynamicTiles<N> {
         mut visit: impl FnMut(usize, Tile<N>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         let tiles = &self.0;
-        tiles.grid.lines(run, |line, cell| visit(line.start, tiles.tile(cell, line.len())))
+        tiles.grid.lines(run, |line, cell| {
+            visit(line.start, tiles.tile(cell, line.len()))
+        })
     }
 }

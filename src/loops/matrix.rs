@@ -18,7 +18,11 @@ use super::source::{drive_in_order_method, Indexed, Items, Source};
 /// If `stride` is less than the number of columns, or `data` ends before the last row does.
 #[inline]
 #[track_caller]
-pub fn rows<T: Sync>(data: &[T], shape: [usize; 2], stride: usize) -> Source<impl Indexed<Item = &[T]>> {
+pub fn rows<T: Sync>(
+    data: &[T],
+    shape: [usize; 2],
+    stride: usize,
+) -> Source<impl Indexed<Item = &[T]>> {
     Source(Matrix::new(data, shape, stride).rows())
 }
 
@@ -82,7 +86,10 @@ impl<S: Slice> Matrix<S> {
     #[track_caller]
     fn new(data: S, shape @ [rows, columns]: [usize; 2], stride: usize) -> Self {
         let data = Lent::new(data);
-        assert!(stride >= columns, "a stride of {stride} is less than the {columns} columns");
+        assert!(
+            stride >= columns,
+            "a stride of {stride} is less than the {columns} columns"
+        );
         // Empty rows need no elements, wherever they are said to be.
         let stride = if columns == 0 { 0 } else { stride };
         let last_start = rows.checked_sub(1).map(|last| last.checked_mul(stride));
@@ -92,7 +99,11 @@ impl<S: Slice> Matrix<S> {
             "a {rows} by {columns} matrix with a stride of {stride} does not fit in {} elements",
             data.len()
         );
-        Self { data, shape, stride }
+        Self {
+            data,
+            shape,
+            stride,
+        }
     }
 
     #[inline]

@@ -36,18 +36,22 @@ impl<I: Indexed> Loop<'_, I> {
         let block_len = count.div_ceil(BLOCKS).max(1);
         how.grain = how.grain.div_ceil(block_len);
 
-        let blocks = fill(how, count.div_ceil(block_len), move |blocks, key, output| {
-            let mut position = items.seek(blocks.start * block_len, key);
-            // SAFETY: it is called once for each item of these blocks, which no other run has.
-            let mut next = || map(unsafe { items.take(&mut position) });
-            for block in blocks {
-                let len = block_len.min(count - block * block_len);
-                let first = next();
-                let result = (1..len).fold(first, |result, _| reduce(result, next()));
-                // SAFETY: it is called once for each block.
-                unsafe { output.push(result) };
-            }
-        });
+        let blocks = fill(
+            how,
+            count.div_ceil(block_len),
+            move |blocks, key, output| {
+                let mut position = items.seek(blocks.start * block_len, key);
+                // SAFETY: it is called once for each item of these blocks, which no other run has.
+                let mut next = || map(unsafe { items.take(&mut position) });
+                for block in blocks {
+                    let len = block_len.min(count - block * block_len);
+                    let first = next();
+                    let result = (1..len).fold(first, |result, _| reduce(result, next()));
+                    // SAFETY: it is called once for each block.
+                    unsafe { output.push(result) };
+                }
+            },
+        );
         // The last fold runs in the same floating-point mode as the rest.
         let _mode = how.float_mode.enter();
         blocks.into_iter().fold(identity(), reduce)

@@ -41,7 +41,9 @@ impl Pool {
                 pool: self,
                 controls: Controls::DEFAULT,
                 grain: 1,
-                float_mode: FloatMode { flush_denormals: false },
+                float_mode: FloatMode {
+                    flush_denormals: false,
+                },
             },
         }
     }
@@ -75,7 +77,8 @@ impl FloatMode {
     #[inline]
     pub(super) fn enter(self) -> Option<FlushDenormals> {
         // SAFETY: whoever called `Loop::flush_denormals` has accepted the mode.
-        self.flush_denormals.then(|| unsafe { FlushDenormals::new() })
+        self.flush_denormals
+            .then(|| unsafe { FlushDenormals::new() })
     }
 }
 
@@ -83,14 +86,17 @@ impl How<'_> {
     /// Calls `body` with disjoint, non-empty runs that cover `0..count`, unless one panics.
     #[inline]
     pub(super) fn run(self, count: usize, body: impl Fn(Range<usize>, Key) + Sync) {
-        let Self { grain, float_mode, .. } = self;
+        let Self {
+            grain, float_mode, ..
+        } = self;
         // Padded, so that workers reading it do not share a line with the caller's busy stack.
         let body = Padded(move |grains: Range<usize>, thread| {
             let _mode = float_mode.enter();
             let run = grains.start * grain..grains.end.saturating_mul(grain).min(count);
             body(run, Key(thread));
         });
-        self.pool.run(count.div_ceil(grain), self.controls, Task::new(&body.0));
+        self.pool
+            .run(count.div_ceil(grain), self.controls, Task::new(&body.0));
     }
 }
 
@@ -165,7 +171,10 @@ impl<I: Items> Loop<'_, I> {
     /// The error of the lowest item that fails, as from a serial loop. Every item before that one
     /// has run. Some after it may have too.
     #[inline]
-    pub fn try_for_each<E: Send>(self, task: impl Fn(I::Item) -> Result<(), E> + Sync) -> Result<(), E> {
+    pub fn try_for_each<E: Send>(
+        self,
+        task: impl Fn(I::Item) -> Result<(), E> + Sync,
+    ) -> Result<(), E> {
         let Self { items, how } = self;
         // Relaxed throughout: a stale value only runs items that could have been skipped, and it is
         // written under the lock.
@@ -188,7 +197,10 @@ impl<I: Items> Loop<'_, I> {
                 }
             }
         });
-        error.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
+        error
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)
+            .map_or(Ok(()), Err)
     }
 }
 

@@ -79,7 +79,9 @@ impl<T, F: Fn() -> T> Scratch<T, F> {
         let kept = open(&store.shelves[own]).pop();
         let buffer = kept.unwrap_or_else(|| {
             let used = store.used.fetch_max(own + 1, Relaxed);
-            let spare = store.shelves[..used].iter().find_map(|shelf| open(shelf).pop());
+            let spare = store.shelves[..used]
+                .iter()
+                .find_map(|shelf| open(shelf).pop());
             spare.unwrap_or_else(|| Box::new((self.make)()))
         });
         ScratchGuard {
@@ -137,7 +139,11 @@ impl<T> Drop for ScratchGuard<'_, T> {
     fn drop(&mut self) {
         let buffer = self.buffer.take();
         // The guard may have been held across a fork.
-        match self.cell.get().is_some_and(|store| std::ptr::eq(store, self.store)) {
+        match self
+            .cell
+            .get()
+            .is_some_and(|store| std::ptr::eq(store, self.store))
+        {
             true => open(&self.store.shelves[self.shelf]).extend(buffer),
             false => std::mem::forget(buffer),
         }

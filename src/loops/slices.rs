@@ -58,7 +58,10 @@ pub fn chunks<T: Sync>(data: &[T], chunk_len: usize) -> Source<impl Indexed<Item
 /// If `chunk_len` is 0.
 #[inline]
 #[track_caller]
-pub fn chunks_mut<T: Send>(data: &mut [T], chunk_len: usize) -> Source<impl Indexed<Item = &mut [T]>> {
+pub fn chunks_mut<T: Send>(
+    data: &mut [T],
+    chunk_len: usize,
+) -> Source<impl Indexed<Item = &mut [T]>> {
     Source(Pieces::chunks(data, chunk_len))
 }
 

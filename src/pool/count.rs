@@ -30,19 +30,26 @@ impl Fields {
     /// The fields as this process sees them: a word written by an ancestor has its cap applied.
     #[inline]
     fn unpack(word: u64, generation: u64) -> Self {
-        let field = |index| (word >> (GENERATION_BITS + index * FIELD_BITS)) as u16 % (1 << FIELD_BITS);
+        let field =
+            |index| (word >> (GENERATION_BITS + index * FIELD_BITS)) as u16 % (1 << FIELD_BITS);
         let [threads, child_cap, own_cap] = [0, 1, 2].map(field);
         let inherited = word % (1 << GENERATION_BITS) != generation;
         Self {
             threads,
             child_cap,
-            own_cap: if inherited { capped(own_cap, child_cap) } else { own_cap },
+            own_cap: if inherited {
+                capped(own_cap, child_cap)
+            } else {
+                own_cap
+            },
         }
     }
 
     fn pack(self, generation: u64) -> u64 {
         let fields = [self.own_cap, self.child_cap, self.threads];
-        let fields = fields.iter().fold(0, |all, &one| all << FIELD_BITS | u64::from(one));
+        let fields = fields
+            .iter()
+            .fold(0, |all, &one| all << FIELD_BITS | u64::from(one));
         fields << GENERATION_BITS | generation
     }
 }
@@ -50,7 +57,10 @@ impl Fields {
 /// The smaller of two limits, where zero is no limit.
 #[inline]
 fn capped(first: u16, second: u16) -> u16 {
-    first.wrapping_sub(1).min(second.wrapping_sub(1)).wrapping_add(1)
+    first
+        .wrapping_sub(1)
+        .min(second.wrapping_sub(1))
+        .wrapping_add(1)
 }
 
 #[inline]
@@ -106,7 +116,9 @@ impl Count {
 pub(super) fn default(physical_cores: Option<usize>) -> usize {
     let detect = || sys::cpus::available().min(physical_cores.unwrap_or(usize::MAX));
     let from_environment = env_thread_count().ok().flatten();
-    from_environment.unwrap_or_else(detect).clamp(1, MAX_THREADS)
+    from_environment
+        .unwrap_or_else(detect)
+        .clamp(1, MAX_THREADS)
 }
 
 /// The count that `FORKPOOL_NUM_THREADS` asks for, or why pools ignore it.

@@ -176,7 +176,8 @@ impl Pool {
     /// This process's roster, unless the process may not allocate one.
     #[inline]
     fn roster(&self) -> Option<&Roster> {
-        let build = || (!Generation::current().is_raw()).then(|| self.roster.get_or_init(Roster::new));
+        let build =
+            || (!Generation::current().is_raw()).then(|| self.roster.get_or_init(Roster::new));
         self.roster.get().or_else(build)
     }
 
@@ -193,7 +194,11 @@ impl Pool {
         if Generation::current().is_raw() || !sys::HAS_THREADS {
             return 1;
         }
-        count::default(self.settings.get().and_then(|settings| settings.physical_cores))
+        count::default(
+            self.settings
+                .get()
+                .and_then(|settings| settings.physical_cores),
+        )
     }
 }
 

@@ -75,7 +75,9 @@ impl Roster {
             // Relaxed: only a guess for the exchange.
             let guess = Some(berth.load(Relaxed)).filter(|&crew| is_free(crew))?;
             // Acquire: pairs with `replace`, and with the slot's last user in `Berth::drop`.
-            let crew = berth.compare_exchange(guess, taken(guess), Acquire, Relaxed).ok()?;
+            let crew = berth
+                .compare_exchange(guess, taken(guess), Acquire, Relaxed)
+                .ok()?;
             Some(Berth {
                 // SAFETY: the exchange gave this thread the berth's count.
                 crew: ManuallyDrop::new(unsafe { Arc::from_raw(crew) }),
@@ -137,14 +139,20 @@ impl Roster {
         for gate in gates {
             let mut open = lock(&gate.open);
             while !*open {
-                open = gate.opened.wait(open).unwrap_or_else(|error| error.into_inner());
+                open = gate
+                    .opened
+                    .wait(open)
+                    .unwrap_or_else(|error| error.into_inner());
             }
         }
     }
 
     /// The current team's [`Team::strength`].
     pub(super) fn strength(&self) -> Option<usize> {
-        lock(&self.state).current.as_ref().map(|crew| crew.team.strength())
+        lock(&self.state)
+            .current
+            .as_ref()
+            .map(|crew| crew.team.strength())
     }
 }
 
@@ -180,7 +188,8 @@ impl Drop for Berth<'_> {
         let crew = Arc::as_ptr(&self.crew).cast_mut();
         // This fails if the crew was replaced meanwhile: no other crew can have its address.
         // Release: pairs with `take_free` and `replace`.
-        let put_back = |berth: &AtomicPtr<Crew>| berth.compare_exchange(taken(crew), crew, Release, Relaxed);
+        let put_back =
+            |berth: &AtomicPtr<Crew>| berth.compare_exchange(taken(crew), crew, Release, Relaxed);
         if !self.home.is_some_and(|(_, berth)| put_back(berth).is_ok()) {
             // SAFETY: the count is still this thread's, and is not used again.
             unsafe { ManuallyDrop::drop(&mut self.crew) };

@@ -87,7 +87,11 @@ impl Claims<'_> {
             let length = length(left, contended).clamp(1, left);
             let start = self.share.tickets.end - left as u64;
             let end = start + length as u64;
-            match self.cursor.0.compare_exchange(self.seen, end, Relaxed, Relaxed) {
+            match self
+                .cursor
+                .0
+                .compare_exchange(self.seen, end, Relaxed, Relaxed)
+            {
                 Ok(_) => {
                     self.seen = end;
                     let first = self.share.first_item + (start - self.share.tickets.start) as usize;

@@ -7,6 +7,6 @@ mod cursor;
 mod pace;
 mod plan;
 
-pub(crate) use cursor::{Claims, Cursor};
+pub(crate) use cursor::Cursor;
 pub(crate) use pace::Pace;
 pub(crate) use plan::Plan;

@@ -69,7 +69,8 @@ impl Pace {
     fn adjust(&mut self, elapsed: u64, left: usize, contended: bool) {
         let (items, elapsed) = (self.items as u64, elapsed.max(1));
         let in_long_run = items.saturating_mul(LONG_RUN) / elapsed;
-        let within = |nanos| usize::try_from(in_long_run / (LONG_RUN / nanos)).unwrap_or(usize::MAX);
+        let within =
+            |nanos| usize::try_from(in_long_run / (LONG_RUN / nanos)).unwrap_or(usize::MAX);
 
         let mut length = within(SHORT_RUN).max(within(LONG_RUN).min(self.slice));
         if contended {
@@ -122,6 +123,9 @@ mod tests {
     fn half_of_what_is_left_stays_for_thieves() {
         let mut pace = Pace::new(640, Moment::now());
         pace.length = 1000;
-        assert_eq!([600, 30, 12].map(|left| pace.length(left, false)), [300, 15, 10]);
+        assert_eq!(
+            [600, 30, 12].map(|left| pace.length(left, false)),
+            [300, 15, 10]
+        );
     }
 }

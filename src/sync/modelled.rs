@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-pub(crate) use loom::sync::atomic::{self, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+pub(crate) use loom::sync::atomic::{
+    self, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize,
+};
 pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
 
 pub(super) use super::futex::emulated::Futex;
@@ -34,7 +36,11 @@ pub(crate) fn spin<T>(_limit: Duration, mut find: impl FnMut() -> Option<T>) -> 
 
 pub(crate) struct Thread(loom::thread::JoinHandle<()>);
 
-pub(crate) fn spawn(_name: &str, _stack: usize, body: Box<dyn FnOnce() + Send>) -> io::Result<Thread> {
+pub(crate) fn spawn(
+    _name: &str,
+    _stack: usize,
+    body: Box<dyn FnOnce() + Send>,
+) -> io::Result<Thread> {
     let builder = loom::thread::Builder::new().stack_size(1 << 16);
     builder.spawn(body).map(Thread)
 }

@@ -6,7 +6,9 @@ use crossbeam_deque::{Injector, Steal};
 
 pub(crate) use crate::sys::clock::Moment;
 pub(crate) use crate::sys::thread::{spawn, Thread};
-pub(crate) use std::sync::atomic::{self, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+pub(crate) use std::sync::atomic::{
+    self, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize,
+};
 pub(crate) use std::sync::{Condvar, Mutex, MutexGuard};
 
 pub(super) use super::futex::native::Futex;

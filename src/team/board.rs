@@ -98,7 +98,8 @@ impl Board {
     pub(super) fn withdraw(&self, posting: Posting<'_>) -> bool {
         if !matches!(posting.place, Place::First(_)) {
             // Relaxed: a stale count only wakes too many.
-            self.overlap.fetch_sub(usize::from(posting.job.width) - 1, Relaxed);
+            self.overlap
+                .fetch_sub(usize::from(posting.job.width) - 1, Relaxed);
         }
         // Busy workers do not empty the queue, so callers keep it from growing.
         matches!(posting.place, Place::Overflow(_)) && self.next_overflow().is_some()

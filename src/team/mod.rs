@@ -62,7 +62,11 @@ impl Team {
     /// No other call on this team may be using `slot`, and the last one that did must happen before
     /// this one.
     #[inline]
-    pub(crate) unsafe fn run(&self, slot: Option<usize>, request: Request<'_>) -> Result<(), Panic> {
+    pub(crate) unsafe fn run(
+        &self,
+        slot: Option<usize>,
+        request: Request<'_>,
+    ) -> Result<(), Panic> {
         let staff = &self.0;
         let shares = request.width.min(staff.config.cores);
         // SAFETY: the slot is ours. `lead` does not unwind, and returns only when each item has

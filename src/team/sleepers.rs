@@ -11,7 +11,11 @@ pub(super) struct Sleepers(Box<[Padded<AtomicU64>]>);
 
 impl Sleepers {
     pub(super) fn new(threads: usize) -> Self {
-        Self((0..threads.div_ceil(BITS)).map(|_| Padded::default()).collect())
+        Self(
+            (0..threads.div_ceil(BITS))
+                .map(|_| Padded::default())
+                .collect(),
+        )
     }
 
     fn bit(&self, worker: usize) -> (&AtomicU64, u64) {

@@ -117,7 +117,9 @@ impl Slot {
             spin_after: request.spin_after,
         };
         let small = [plan.longer, plan.shares, job.width, job.spin_after.into()];
-        let small = small.iter().rfold(0, |all, &one| all << 16 | u64::from(one));
+        let small = small
+            .iter()
+            .rfold(0, |all, &one| all << 16 | u64::from(one));
 
         let notice = &self.notice;
         notice.base.store(NO_JOB, Relaxed);

@@ -87,14 +87,20 @@ impl Staff {
             // An errand that is run on the spot enlists its worker again, having left no work.
             Staffing::Lent(executor) => woken.take(this.config.threads - 1).for_each(|id| {
                 let staff = this.clone();
-                executor(Box::new(move |may_spin| Worker::new(&staff, id).visit(may_spin)));
+                executor(Box::new(move |may_spin| {
+                    Worker::new(&staff, id).visit(may_spin)
+                }));
             }),
         }
     }
 
     /// Lets calls for help reach the surplus workers, or stops them.
     pub(super) fn set_reach(&self, everyone: bool) {
-        let reach = if everyone { usize::MAX } else { self.config.cores };
+        let reach = if everyone {
+            usize::MAX
+        } else {
+            self.config.cores
+        };
         self.reach.store(reach, Relaxed);
         // SeqCst: pairs with the fence in `Board::post`: either that caller sees the new reach, or
         // this thread sees its job.
@@ -126,7 +132,10 @@ impl Staff {
     }
 
     fn start_worker(this: &Arc<Self>, id: usize) -> bool {
-        let Staffing::Own { name, stack_size, .. } = &this.config.staffing else {
+        let Staffing::Own {
+            name, stack_size, ..
+        } = &this.config.staffing
+        else {
             return false;
         };
         let staff = this.clone();
@@ -140,7 +149,9 @@ impl Staff {
             Worker::new(&staff, id).serve();
         });
         let thread = spawn(&format!("{name}-{id}"), *stack_size, body);
-        thread.map(|thread| lock(&this.threads.running).push(thread)).is_ok()
+        thread
+            .map(|thread| lock(&this.threads.running).push(thread))
+            .is_ok()
     }
 
     pub(super) fn missing(&self) -> usize {

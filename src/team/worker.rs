@@ -43,13 +43,19 @@ impl<'a> Worker<'a> {
         while !self.staff.is_dismissed() {
             if self.id == cores {
                 self.keep_watch();
-                self.sleep_unless(|this| this.staff.board.could_use(this.id, |_| true).then_some(()));
+                self.sleep_unless(|this| {
+                    this.staff.board.could_use(this.id, |_| true).then_some(())
+                });
             } else {
                 let idle_since = self.stay_awake(self.id < cores);
                 let last_look = self.sleep_unless(Self::find);
                 let waited = Duration::from_nanos(Moment::now().nanos_since(idle_since));
                 let long = waited > self.staff.config.spin.longest;
-                self.long_waits = if long { self.long_waits.saturating_add(1) } else { 0 };
+                self.long_waits = if long {
+                    self.long_waits.saturating_add(1)
+                } else {
+                    0
+                };
                 if let Some(posting) = last_look {
                     self.help(&posting);
                 }
@@ -143,7 +149,10 @@ impl<'a> Worker<'a> {
             let before = staff.board.bases();
             staff.parkers[self.id].park(Some(nap));
             let after = staff.board.bases();
-            if staff.board.could_use(self.id, |slot| before[slot] == after[slot]) {
+            if staff
+                .board
+                .could_use(self.id, |slot| before[slot] == after[slot])
+            {
                 staff.set_reach(true);
                 Staff::rouse(staff, FAN_OUT);
                 self.stay_awake(false);
