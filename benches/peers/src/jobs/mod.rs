@@ -1,0 +1,19 @@
+//! The loops that are timed, with their data.
+
+mod fill;
+mod saxpy;
+mod work;
+
+pub use fill::Fill;
+pub use saxpy::Saxpy;
+pub use work::{Empty, Work};
+
+use crate::pools::Pool;
+
+pub trait Job: Send {
+    /// The call that is timed.
+    fn call(&mut self, pool: &mut Pool);
+
+    /// Makes one more call, on fresh output, and tells whether the result is right.
+    fn check(&mut self, pool: &mut Pool) -> bool;
+}

@@ -1,0 +1,111 @@
+//! `y += a * x`, in tiles.
+#![allow(unsafe_code)]
+
+use super::Job;
+use crate::pools::{Kernel, Pool};
+use crate::sys::Buffer;
+use std::{ffi::CStr, hint::black_box, slice};
+
+const A: f32 = 0.5;
+
+pub struct Saxpy {
+    x: Buffer<f32>,
+    y: Buffer<f32>,
+    tile: usize,
+}
+
+impl Saxpy {
+    pub fn new(len: usize, tile: usize) -> Self {
+        let x = Buffer::from_fn(len, |i| (i as u16) as f32 + 1.0);
+        Self {
+            x,
+            y: Buffer::from_fn(len, |_| 0.0),
+            tile,
+        }
+    }
+}
+
+impl Job for Saxpy {
+    fn call(&mut self, pool: &mut Pool) {
+        let (len, tile) = (self.x.len(), self.tile);
+        let (x, y) = (self.x.as_ptr(), self.y.as_mut_ptr());
+        let kernel = Tiles {
+            items: len.div_ceil(tile),
+            len,
+            tile,
+            x,
+            y,
+            a: black_box(A),
+        };
+        // SAFETY: both arrays are borrowed for the call, and a pool's tiles are disjoint.
+        let task = move |start, len| unsafe { kernel.run(start, len) };
+        match pool {
+            Pool::Forkpool => forkpool::parallelize_1d_tile_1d(len, tile, task),
+            Pool::Pthreadpool(pool) => pool.parallelize_1d_tile_1d(len, tile, task),
+            // SAFETY: both arrays have `len` elements, and are borrowed for the call.
+            _ => unsafe { pool.run(kernel) },
+        }
+    }
+
+    fn check(&mut self, pool: &mut Pool) -> bool {
+        self.y.fill(1.0);
+        self.call(pool);
+        // Without an early exit, this vectorises.
+        let pairs = self.x.iter().zip(self.y.iter());
+        pairs.fold(true, |right, (x, &y)| right & (y == 1.0 + A * x))
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Tiles {
+    items: usize,
+    len: usize,
+    tile: usize,
+    x: *const f32,
+    y: *mut f32,
+    a: f32,
+}
+
+// SAFETY: an item writes only its own tile.
+unsafe impl Send for Tiles {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Tiles {}
+
+impl Tiles {
+    /// # Safety
+    ///
+    /// The elements are in range, and this thread alone has them.
+    #[inline(always)]
+    unsafe fn run(self, start: usize, len: usize) {
+        // SAFETY: the caller vouches for the elements.
+        unsafe {
+            let x = slice::from_raw_parts(self.x.add(start), len);
+            saxpy(self.a, x, slice::from_raw_parts_mut(self.y.add(start), len));
+        }
+    }
+}
+
+/// One copy for all the Rust callers, so that the alignment of its loop favours none.
+#[inline(never)]
+fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
+    for (y, x) in y.iter_mut().zip(x) {
+        *y += a * x;
+    }
+}
+
+// SAFETY: `Saxpy` in native/kernels.h has the same fields.
+unsafe impl Kernel for Tiles {
+    const NATIVE: &'static CStr = c"peers_saxpy";
+
+    fn items(self) -> usize {
+        self.items
+    }
+
+    #[inline(always)]
+    unsafe fn item(self, index: usize) {
+        let start = index * self.tile;
+        // SAFETY: the tile is in range, and this thread alone has it.
+        unsafe { self.run(start, self.tile.min(self.len - start)) }
+    }
+}

@@ -1,0 +1,181 @@
+//! Takes one sample of one row on one pool, in a process that does nothing else.
+
+mod clock;
+mod round_trip;
+
+use crate::jobs::Job;
+use crate::pools::Pool;
+use crate::samples::{self, Fault, Outcome, Sample, ROUND_TRIP};
+use crate::suites::{self, Pace, Row};
+use crate::sys::{self, Child};
+use clock::Window;
+use std::sync::Mutex;
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Long enough for the kernel to spread a new pool's threads over the cores.
+const WARM_UP: Duration = Duration::from_millis(30);
+/// A forked child that has not finished its first call by now hangs.
+const FIRST_CALL_LIMIT: Duration = Duration::from_millis(500);
+
+pub struct Request<'a> {
+    pub row: &'a str,
+    pub pool: &'a str,
+    pub library: Option<&'a str>,
+    pub threads: usize,
+    /// The measuring time.
+    pub span: Duration,
+}
+
+impl Request<'_> {
+    pub fn measure(&self) -> Outcome {
+        sys::watchdog(self.limit());
+        if self.row == ROUND_TRIP {
+            return round_trip::measure(self.span);
+        }
+        let row = suites::all_rows().find(|row| row.name == self.row);
+        let row = &row.ok_or_else(|| Fault::Fails("no such row".into()))?;
+        let span = self.span;
+        let steady = |call: &mut dyn FnMut()| clock::back_to_back(WARM_UP, span, call);
+        match row.pace {
+            Pace::BackToBack => self.with_job(row, |pool, job| checked(pool, job, steady)),
+            Pace::AfterWork(gap) => self.with_pauses(row, span, move || {
+                let start = Instant::now();
+                while start.elapsed() < gap {}
+            }),
+            Pace::AfterSleep(gap) => self.with_pauses(row, span * 3, move || thread::sleep(gap)),
+            Pace::Processes(count) => self.in_processes(row, count),
+            Pace::Callers(count) => self.with_callers(row, count),
+            Pace::ChildFirst => self.with_job(row, |pool, job| {
+                clock::warm_up(WARM_UP, || job.call(pool));
+                let (start, mut samples) = (Instant::now(), Vec::new());
+                while samples.len() < 5 || start.elapsed() < span {
+                    samples.push(in_child(pool, job, |call| Sample {
+                        nanos: clock::once(call),
+                        cpu: 0.0,
+                    })?);
+                    job.call(pool);
+                }
+                Ok(Sample::median(&samples))
+            }),
+            Pace::ChildSteady => self.with_job(row, |pool, job| {
+                clock::warm_up(WARM_UP, || job.call(pool));
+                in_child(pool, job, |call| {
+                    call();
+                    sys::watchdog(self.limit());
+                    steady(call)
+                })
+            }),
+        }
+    }
+
+    /// A process that has not finished by now hangs.
+    fn limit(&self) -> Duration {
+        Duration::from_secs(10) + self.span * 5
+    }
+
+    /// When threads outnumber cores, a sample must span many of the kernel's time slices.
+    fn window(&self) -> Window {
+        Window::after(WARM_UP * 3 / 2, self.span * 2)
+    }
+
+    fn start(&self, row: &Row) -> Result<Pool, Fault> {
+        let threads = self.threads * row.threads_per_core;
+        Pool::start(self.pool, self.library, threads).map_err(Fault::Missing)
+    }
+
+    fn with_job(
+        &self,
+        row: &Row,
+        body: impl FnOnce(&mut Pool, &mut dyn Job) -> Outcome + Send,
+    ) -> Outcome {
+        let mut job = (row.job)();
+        self.start(row)?.enter(|pool| body(pool, &mut *job))
+    }
+
+    fn with_pauses(&self, row: &Row, span: Duration, pause: impl Fn() + Send) -> Outcome {
+        self.with_job(row, |pool, job| {
+            checked(pool, job, |call| {
+                clock::warm_up(WARM_UP, &mut *call);
+                clock::with_pauses(span, 11, pause, call)
+            })
+        })
+    }
+
+    fn in_processes(&self, row: &Row, count: usize) -> Outcome {
+        let window = self.window();
+        let body = || {
+            self.with_job(row, |pool, job| {
+                checked(pool, job, |call| window.fill(call))
+            })
+        };
+        let children: Vec<_> = (0..count).map(|_| fork(self.limit(), body)).collect();
+        together(children.into_iter().map(|child| wait(child?)).collect())
+    }
+
+    /// The callers are outside the pool, so each call enters it anew: a caller that stayed inside
+    /// would keep the others out.
+    fn with_callers(&self, row: &Row, count: usize) -> Outcome {
+        let pool = self.start(row)?;
+        let handles: Vec<_> = (0..count).map(|_| pool.share()).collect();
+        let (pool, window) = (&Mutex::new(pool), self.window());
+        let caller = |mut handle: Option<Pool>| {
+            let mut job = (row.job)();
+            let mut enter = |body: &mut (dyn FnMut(&mut Pool) + Send)| match &mut handle {
+                Some(pool) => pool.enter(body),
+                None => pool.lock().expect("no caller panics").enter(body),
+            };
+            let sample = window.fill(|| enter(&mut |pool| job.call(pool)));
+            let mut right = false;
+            enter(&mut |pool| right = job.check(pool));
+            verdict(right, sample)
+        };
+        together(thread::scope(|scope| {
+            let spawn = |handle| scope.spawn(move || caller(handle));
+            let callers: Vec<_> = handles.into_iter().map(spawn).collect();
+            callers
+                .into_iter()
+                .map(|caller| caller.join().expect("no caller panics"))
+                .collect()
+        }))
+    }
+}
+
+/// Has `time` call the job, and then checks the job's result.
+fn checked(
+    pool: &mut Pool,
+    job: &mut dyn Job,
+    time: impl FnOnce(&mut dyn FnMut()) -> Sample,
+) -> Outcome {
+    let sample = time(&mut || job.call(pool));
+    verdict(job.check(pool), sample)
+}
+
+fn verdict(right: bool, sample: Sample) -> Outcome {
+    right
+        .then_some(sample)
+        .ok_or_else(|| Fault::Fails("wrong result".into()))
+}
+
+fn together(outcomes: Vec<Outcome>) -> Outcome {
+    Ok(clock::together(
+        &outcomes.into_iter().collect::<Result<Vec<_>, _>>()?,
+    ))
+}
+
+fn in_child(
+    pool: &mut Pool,
+    job: &mut dyn Job,
+    time: impl FnOnce(&mut dyn FnMut()) -> Sample,
+) -> Outcome {
+    wait(fork(FIRST_CALL_LIMIT, || checked(pool, job, time))?)
+}
+
+fn fork(limit: Duration, body: impl FnOnce() -> Outcome) -> Result<Child, Fault> {
+    Ok(Child::fork(limit, || samples::encode(&body()))?)
+}
+
+fn wait(child: Child) -> Outcome {
+    let (status, answer) = child.wait()?;
+    samples::outcome_of(status, &answer)
+}

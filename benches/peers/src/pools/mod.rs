@@ -1,0 +1,217 @@
+//! The pools, each used as its documentation recommends.
+#![allow(unsafe_code)]
+
+mod native;
+mod pthreadpool;
+
+use native::Native;
+use pthreadpool::Pthreadpool;
+use std::ffi::CStr;
+use std::ops::Range;
+
+/// Ends the name of the subject's second column.
+pub const AGAIN: &str = " again";
+
+pub const SERIAL: &str = "serial";
+/// Not shown unless asked for: it checks the comparison, not a pool.
+pub const SERIAL_CPP: &str = "serial-c++";
+pub const FORKPOOL: &str = "forkpool";
+pub const RAYON_INSIDE: &str = "rayon-inside";
+
+/// The built-in pools, in the order of the table's columns.
+pub const NAMES: [&str; 12] = [
+    SERIAL,
+    SERIAL_CPP,
+    FORKPOOL,
+    "pthreadpool",
+    "omp-static",
+    "omp-dynamic",
+    "tbb",
+    "rayon",
+    RAYON_INSIDE,
+    "spindle",
+    "fork_union",
+    "paralight",
+];
+
+/// A loop body that every pool can run.
+///
+/// # Safety
+///
+/// The type has the layout of the C++ struct that the function [`Kernel::NATIVE`] takes.
+pub unsafe trait Kernel: Copy + Send + Sync {
+    /// The function in `native/kernels.h` that runs the same loop.
+    const NATIVE: &'static CStr;
+
+    fn items(self) -> usize;
+
+    /// # Safety
+    ///
+    /// The kernel's pointers are good, `index` is below `items`, and no other thread runs it now.
+    unsafe fn item(self, index: usize);
+}
+
+/// The names under which a column's samples are taken. A library that makes its user choose a
+/// schedule runs with both, and its column shows the better.
+pub fn variants(column: &str) -> Vec<String> {
+    let pool = pool_of(column);
+    let again = &column[pool.len()..];
+    match pool {
+        "spindle" | "fork_union" | "paralight" => {
+            vec![
+                format!("{pool}/static{again}"),
+                format!("{pool}/dynamic{again}"),
+            ]
+        }
+        _ => vec![column.into()],
+    }
+}
+
+/// The pool behind a column, or behind one of its [`variants`].
+pub fn pool_of(name: &str) -> &str {
+    let name = name.strip_suffix(AGAIN).unwrap_or(name);
+    name.split_once('/').map_or(name, |(pool, _)| pool)
+}
+
+#[derive(Clone, Copy)]
+pub enum Schedule {
+    /// An equal share for each thread.
+    Static,
+    /// Items are handed out or stolen one by one.
+    Dynamic,
+}
+
+/// A started pool. A process starts only one.
+pub enum Pool {
+    Serial,
+    Forkpool,
+    Pthreadpool(Pthreadpool),
+    Native(Native),
+    Rayon { inside: bool },
+    Spindle { threads: usize, schedule: Schedule },
+    ForkUnion(fork_union::ThreadPool, Schedule),
+    Paralight(paralight::threads::ThreadPool),
+}
+
+impl Pool {
+    /// Starts the pool in the shared library at `path`, or else the built-in one of this name.
+    pub fn start(variant: &str, path: Option<&str>, threads: usize) -> Result<Self, String> {
+        if let Some(path) = path {
+            return Pthreadpool::start(path, threads).map(Self::Pthreadpool);
+        }
+        let start_rayon = || {
+            let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
+            builder.build_global().map_err(|error| error.to_string())
+        };
+        let name = pool_of(variant);
+        let schedule = match variant.ends_with("/dynamic") {
+            true => Schedule::Dynamic,
+            false => Schedule::Static,
+        };
+        match name {
+            SERIAL => Ok(Self::Serial),
+            FORKPOOL => forkpool::set_thread_count(threads)
+                .map(|()| Self::Forkpool)
+                .map_err(|error| error.to_string()),
+            "pthreadpool" => Self::start(name, Some("libpthreadpool.so.0"), threads),
+            "rayon" | RAYON_INSIDE => start_rayon().map(|()| Self::Rayon {
+                inside: name == RAYON_INSIDE,
+            }),
+            "spindle" => start_rayon().map(|()| Self::Spindle { threads, schedule }),
+            "fork_union" => fork_union::ThreadPool::try_spawn(threads)
+                .map(|pool| Self::ForkUnion(pool, schedule))
+                .map_err(|error| error.to_string()),
+            "paralight" => {
+                use paralight::prelude::*;
+                let builder = ThreadPoolBuilder {
+                    num_threads: ThreadCount::try_from(threads).map_err(|_| "no threads")?,
+                    range_strategy: match schedule {
+                        Schedule::Static => RangeStrategy::Fixed,
+                        Schedule::Dynamic => RangeStrategy::WorkStealing,
+                    },
+                    cpu_pinning: CpuPinningPolicy::IfSupported,
+                };
+                Ok(Self::Paralight(builder.build()))
+            }
+            _ => Native::start(name, threads).map(Self::Native),
+        }
+    }
+
+    /// A second handle to the same threads, if the pool takes overlapping callers.
+    pub fn share(&self) -> Option<Self> {
+        Some(match *self {
+            Self::Serial => Self::Serial,
+            Self::Forkpool => Self::Forkpool,
+            Self::Pthreadpool(pool) => Self::Pthreadpool(pool),
+            Self::Native(runtime) => Self::Native(runtime),
+            Self::Rayon { inside } => Self::Rayon { inside },
+            Self::Spindle { threads, schedule } => Self::Spindle { threads, schedule },
+            Self::ForkUnion(..) | Self::Paralight(_) => return None,
+        })
+    }
+
+    /// Runs `calls` from where this pool wants to be called.
+    pub fn enter<R: Send>(&mut self, calls: impl FnOnce(&mut Self) -> R + Send) -> R {
+        match *self {
+            Self::Rayon { inside: true } => rayon::scope(|_| calls(self)),
+            Self::Spindle { threads, .. } => spindle::with_lock(threads, || calls(self)),
+            _ => calls(self),
+        }
+    }
+
+    /// Runs each of the kernel's items once.
+    ///
+    /// # Safety
+    ///
+    /// The kernel's pointers are good, and nothing else uses what it writes.
+    #[inline]
+    pub unsafe fn run<K: Kernel>(&mut self, kernel: K) {
+        let items = kernel.items();
+        // SAFETY: the caller vouches for the pointers, and a pool hands out each index once.
+        let item = move |index| unsafe { kernel.item(index) };
+        match self {
+            Self::Serial => run_range(item, 0..items),
+            Self::Forkpool => forkpool::parallelize_1d(items, item),
+            Self::Pthreadpool(pool) => pool.parallelize_1d(items, item),
+            // SAFETY: the same contract as this function's.
+            Self::Native(runtime) => unsafe { runtime.run(kernel) },
+            Self::Rayon { .. } => {
+                use rayon::prelude::*;
+                (0..items).into_par_iter().for_each(item);
+            }
+            Self::Spindle {
+                threads,
+                schedule: Schedule::Static,
+            } => {
+                let jobs = items.min(*threads);
+                spindle::for_each_raw(jobs, move |job| {
+                    run_range(item, items * job / jobs..items * (job + 1) / jobs);
+                });
+            }
+            Self::Spindle { .. } => spindle::for_each_raw(items, item),
+            Self::ForkUnion(pool, Schedule::Static) => {
+                fork_union::for_slices(pool, items, move |first, len| {
+                    run_range(item, first.task_index..first.task_index + len);
+                });
+            }
+            Self::ForkUnion(pool, Schedule::Dynamic) => {
+                fork_union::for_n_dynamic(pool, items, move |prong| item(prong.task_index));
+            }
+            Self::Paralight(pool) => {
+                use paralight::prelude::*;
+                (0..items)
+                    .into_par_iter()
+                    .with_thread_pool(pool)
+                    .for_each(item);
+            }
+        }
+    }
+}
+
+/// Takes the task by value, so that its stores cannot alias what it captured.
+#[inline]
+fn run_range(item: impl Fn(usize), range: Range<usize>) {
+    for index in range {
+        item(index);
+    }
+}

@@ -1,0 +1,94 @@
+//! The Markdown table.
+
+use super::{show_time, Cell, Line, Role, Table};
+use crate::samples::{Fault, Samples, ROUND_TRIP};
+
+pub fn table(table: &Table) -> String {
+    let columns: Vec<_> = table.pools().into_iter().map(|pool| pool.0).collect();
+    let mut header = ["row", "ratio", "best peer", "noise", "loses to"]
+        .map(String::from)
+        .to_vec();
+    header.extend(columns.iter().map(|&pool| pool.into()));
+
+    let mut rows = vec![header];
+    for line in &table.lines {
+        let losses = [(Role::Peer, "peer"), (Role::Serial, "serial")];
+        let losses: Vec<_> = losses
+            .iter()
+            .filter(|loss| line.loses_to(loss.0))
+            .map(|loss| loss.1)
+            .collect();
+        let mut row = vec![
+            line.row.name.clone(),
+            line.ratio(Role::Peer)
+                .map_or_else(String::new, |ratio| format!("{ratio:.2}")),
+            line.best(Role::Peer).map_or("", |best| best.0).into(),
+            line.noise()
+                .map_or_else(String::new, |noise| format!("{:.0}%", 100.0 * noise)),
+            losses.join(", "),
+        ];
+        row.extend(columns.iter().map(|pool| {
+            line.cell(pool)
+                .map_or_else(String::new, |cell| show(line, cell))
+        }));
+        rows.push(row);
+    }
+    lay_out(rows)
+}
+
+fn show(line: &Line, cell: &Cell) -> String {
+    match cell.figure {
+        Ok(figure) if cell.role == Role::Exempt => format!("({})", line.show(figure)),
+        Ok(figure) => line.show(figure),
+        Err(Fault::Hangs) => "hangs".into(),
+        Err(_) => "fails".into(),
+    }
+}
+
+/// Pads the cells, so that the table also reads well in a terminal.
+fn lay_out(mut rows: Vec<Vec<String>>) -> String {
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .fold(3, usize::max)
+    };
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    let mut rule: Vec<_> = widths
+        .iter()
+        .map(|width| "-".repeat(width - 1) + ":")
+        .collect();
+    rule[0] = "-".repeat(widths[0]);
+    rows.insert(1, rule);
+
+    let mut text = String::new();
+    for row in rows {
+        text += &format!("| {:<1$} |", row[0], widths[0]);
+        text.extend(
+            row.iter()
+                .zip(&widths)
+                .skip(1)
+                .map(|(cell, width)| format!(" {cell:>width$} |")),
+        );
+        text += "\n";
+    }
+    text
+}
+
+/// What a reader of the tables needs to know.
+pub fn legend(samples: &Samples, subject: &str) -> String {
+    let complete = samples
+        .cells()
+        .filter(|cell| cell.2.iter().all(Result::is_ok));
+    let rounds = complete.map(|cell| cell.2.len()).min().unwrap_or(0);
+    let mut text = format!(
+        "{}. Medians of {rounds} rounds. Ratio: {subject} ÷ the best peer; a figure in brackets does not count.",
+        samples.machines.join("; ")
+    );
+    if let Some(Ok(trip)) = samples.summary(ROUND_TRIP, ROUND_TRIP) {
+        text += &format!(
+            " A cache line's round trip between two cores: {}.",
+            show_time(trip.nanos)
+        );
+    }
+    text
+}

@@ -1,0 +1,129 @@
+//! Judges the samples, and shows them.
+
+pub mod chart;
+pub mod markdown;
+
+use crate::pools::{self, AGAIN, SERIAL, SERIAL_CPP};
+use crate::samples::{Fault, Outcome, Sample, Samples};
+use crate::suites::{Pace, Row, Suite};
+
+/// A pool that uses more of a core than this, in percent, while its caller sleeps, is spinning.
+const SPINNING: f64 = 50.0;
+/// A smaller difference is never called a loss.
+const LEAST_NOISE: f64 = 0.02;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Subject,
+    /// The subject's second column.
+    Again,
+    Serial,
+    Peer,
+    /// A peer that does not count on this row.
+    Exempt,
+}
+
+pub struct Cell<'a> {
+    pub pool: &'a str,
+    pub role: Role,
+    pub figure: Result<f64, Fault>,
+}
+
+/// The rows of one suite that have samples.
+pub struct Table<'a> {
+    pub suite: &'static Suite,
+    pub lines: Vec<Line<'a>>,
+    pub columns: &'a [String],
+}
+
+impl<'a> Table<'a> {
+    /// The columns that have samples, with their role in the first row that has any.
+    pub fn pools(&self) -> Vec<(&'a str, Role)> {
+        let first = |pool: &String| self.lines.iter().find_map(|line| line.cell(pool));
+        let cells = self.columns.iter().filter_map(first);
+        cells.map(|cell| (cell.pool, cell.role)).collect()
+    }
+}
+
+/// A row's figures; smaller is better. A pool with no samples has no cell.
+pub struct Line<'a> {
+    pub row: &'a Row,
+    pub cells: Vec<Cell<'a>>,
+}
+
+impl<'a> Line<'a> {
+    pub fn new(row: &'a Row, columns: &'a [String], subject: &str, samples: &Samples) -> Self {
+        let figure = |sample: &Sample| match row.cpu_of {
+            Some(_) => sample.cpu,
+            None => sample.nanos,
+        };
+        let rank = |summary: &Outcome| summary.as_ref().map_or(f64::INFINITY, figure);
+        let cell = |pool: &'a String| {
+            let variants = pools::variants(pool).into_iter();
+            let summaries = variants.filter_map(|variant| samples.summary(row.source(), &variant));
+            let summary = summaries.min_by(|a, b| rank(a).total_cmp(&rank(b)))?;
+            let spins = matches!(row.pace, Pace::AfterSleep(_))
+                && summary.as_ref().is_ok_and(|sample| sample.cpu > SPINNING);
+            let role = match &**pool {
+                pool if pool == subject => Role::Subject,
+                pool if pool.ends_with(AGAIN) => Role::Again,
+                SERIAL | SERIAL_CPP => Role::Serial,
+                pool if spins || row.exempt == Some(pool) => Role::Exempt,
+                _ => Role::Peer,
+            };
+            let figure = summary.map(|sample| figure(&sample));
+            Some(Cell { pool, role, figure })
+        };
+        Self {
+            row,
+            cells: columns.iter().filter_map(cell).collect(),
+        }
+    }
+
+    pub fn cell(&self, pool: &str) -> Option<&Cell<'a>> {
+        self.cells.iter().find(|cell| cell.pool == pool)
+    }
+
+    /// The best pool in a role, and its figure.
+    pub fn best(&self, role: Role) -> Option<(&'a str, f64)> {
+        let cells = self.cells.iter().filter(|cell| cell.role == role);
+        let figures = cells.filter_map(|cell| Some((cell.pool, *cell.figure.as_ref().ok()?)));
+        figures.min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// The subject's figure over the best in a role.
+    pub fn ratio(&self, role: Role) -> Option<f64> {
+        Some(self.best(Role::Subject)?.1 / self.best(role)?.1)
+    }
+
+    /// How far apart the subject's two columns are, as a fraction.
+    pub fn noise(&self) -> Option<f64> {
+        self.ratio(Role::Again)
+            .map(|ratio| ratio.max(ratio.recip()) - 1.0)
+    }
+
+    /// Whether the best in a role beats the subject by more than the noise.
+    pub fn loses_to(&self, role: Role) -> bool {
+        let margin = self.noise().unwrap_or(0.0).max(LEAST_NOISE);
+        self.ratio(role).is_some_and(|ratio| ratio > 1.0 + margin)
+    }
+
+    /// A figure of this row, with its unit.
+    pub fn show(&self, figure: f64) -> String {
+        match self.row.cpu_of {
+            Some(_) => format!("{figure:.1}%"),
+            None => show_time(figure),
+        }
+    }
+}
+
+/// A time, to three digits.
+pub fn show_time(nanos: f64) -> String {
+    let (value, unit) = match nanos {
+        ..999.5 => (nanos, "ns"),
+        999.5..999_500.0 => (nanos / 1e3, "µs"),
+        _ => (nanos / 1e6, "ms"),
+    };
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$} {unit}")
+}

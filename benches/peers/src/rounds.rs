@@ -1,0 +1,90 @@
+//! Takes the samples: a process for each, in a new random order every round.
+
+use crate::options::Options;
+use crate::pools::{self, pool_of, AGAIN};
+use crate::samples::{self, Fault, Outcome, Samples, ROUND_TRIP};
+use crate::suites::Row;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+use std::{env, fs};
+
+pub fn run(options: &Options, rows: &[&Row], columns: &[String]) -> Result<Samples, String> {
+    let variants: Vec<_> = columns.iter().flat_map(|c| pools::variants(c)).collect();
+    let mut cells = vec![(ROUND_TRIP, ROUND_TRIP)];
+    for row in rows {
+        let variants = variants
+            .iter()
+            .filter(|variant| row.runs_on(pool_of(variant)));
+        cells.extend(variants.map(|variant| (row.source(), &**variant)));
+    }
+    cells.sort_unstable();
+    cells.dedup();
+
+    let mut samples = Samples::default();
+    samples.machines.push(machine(options.threads));
+    // Saving before and after each round finds a bad path early, and keeps an interrupted run.
+    let save = |samples: &Samples| options.save.iter().try_for_each(|path| samples.save(path));
+    save(&samples)?;
+    let (start, mut missing) = (Instant::now(), Vec::new());
+    for round in 1..=options.rounds {
+        fastrand::shuffle(&mut cells);
+        for &(row, variant) in &cells {
+            let pool = pool_of(variant);
+            if missing.contains(&pool) || matches!(samples.summary(row, variant), Some(Err(_))) {
+                continue;
+            }
+            match sample(options, row, variant) {
+                Err(Fault::Missing(why))
+                    if pool == options.subject || options.library(pool).is_some() =>
+                {
+                    return Err(format!("cannot start {pool}: {why}"));
+                }
+                Err(Fault::Missing(why)) => {
+                    eprintln!("skipping {pool}: {why}");
+                    missing.push(pool);
+                }
+                outcome => {
+                    if let Err(Fault::Fails(why)) = &outcome {
+                        eprintln!("{pool} fails on {row}: {why}");
+                    }
+                    samples.add(row, variant, outcome);
+                }
+            }
+        }
+        save(&samples)?;
+        eprintln!(
+            "round {round} of {}, {:.0?}",
+            options.rounds,
+            start.elapsed()
+        );
+    }
+    Ok(samples)
+}
+
+fn sample(options: &Options, row: &str, variant: &str) -> Outcome {
+    let pool = variant.strip_suffix(AGAIN).unwrap_or(variant);
+    // Unlike the program's path, this still names the same code after a rebuild.
+    let mut command = Command::new("/proc/self/exe");
+    command.args(["--sample", row, pool]);
+    command.arg(format!("--threads={}", options.threads));
+    command.arg(format!("--millis={}", options.span.as_millis()));
+    command.args(
+        options
+            .library(pool)
+            .map(|path| format!("--library={pool}={path}")),
+    );
+    let output = command.stderr(Stdio::inherit()).output()?;
+    let answer = String::from_utf8_lossy(&output.stdout);
+    samples::outcome_of(output.status, answer.lines().last().unwrap_or(""))
+}
+
+fn machine(threads: usize) -> String {
+    let cpus = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = cpus
+        .lines()
+        .find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    format!(
+        "{}, {threads} threads",
+        model.map_or(env::consts::ARCH, |(_, model)| model)
+    )
+}

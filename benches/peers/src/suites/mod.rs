@@ -1,0 +1,106 @@
+//! The rows of the tables. A suite is a module with a `rows` function, and a line in [`SUITES`].
+
+pub mod sweep;
+mod workloads;
+
+use crate::jobs::{Job, Work};
+use std::time::Duration;
+
+pub struct Suite {
+    pub name: &'static str,
+    /// No two rows of any suites have the same name.
+    pub rows: fn() -> Vec<Row>,
+}
+
+/// The first is the default.
+pub static SUITES: [Suite; 2] = [
+    Suite {
+        name: "workloads",
+        rows: workloads::rows,
+    },
+    Suite {
+        name: "sweep",
+        rows: sweep::rows,
+    },
+];
+
+/// Who makes the calls, and when.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    BackToBack,
+    /// The caller computes for this long between calls.
+    AfterWork(Duration),
+    /// The caller sleeps for this long between calls.
+    AfterSleep(Duration),
+    /// This many processes at once, each with a pool.
+    Processes(usize),
+    /// This many threads at once, on one pool.
+    Callers(usize),
+    /// The first call in a child of a process that has used the pool.
+    ChildFirst,
+    /// The later calls in such a child.
+    ChildSteady,
+}
+
+pub struct Row {
+    pub name: String,
+    pub job: Box<dyn Fn() -> Box<dyn Job> + Sync>,
+    pub pace: Pace,
+    pub threads_per_core: usize,
+    /// Shows the CPU use in that row's samples, and has none of its own.
+    pub cpu_of: Option<&'static str>,
+    /// A pool that is shown, but does not count as the best peer.
+    pub exempt: Option<&'static str>,
+    /// The pools that can run the job, if not all can.
+    pub only: Option<&'static [&'static str]>,
+}
+
+impl Row {
+    pub fn new<J: Job + 'static>(name: &str, job: impl Fn() -> J + Sync + 'static) -> Self {
+        Self {
+            name: name.into(),
+            job: Box::new(move || Box::new(job())),
+            pace: Pace::BackToBack,
+            threads_per_core: 1,
+            cpu_of: None,
+            exempt: None,
+            only: None,
+        }
+    }
+
+    /// `items` items of `steps` multiplies each.
+    fn even(name: &str, items: usize, steps: u32) -> Self {
+        Self::new(name, move || Work::new(vec![steps; items]))
+    }
+
+    /// `items` items, of `steps(index)` multiplies.
+    fn uneven(name: &str, items: usize, steps: impl Fn(usize) -> u32 + Sync + 'static) -> Self {
+        Self::new(name, move || Work::new((0..items).map(&steps).collect()))
+    }
+
+    /// 1,000 light items, but for the `heavy` ones.
+    fn skewed(name: &str, heavy: impl Fn(usize) -> bool + Sync + 'static) -> Self {
+        Self::uneven(
+            name,
+            1000,
+            move |index| if heavy(index) { 24_000 } else { 20 },
+        )
+    }
+
+    fn paced(self, pace: Pace) -> Self {
+        Self { pace, ..self }
+    }
+
+    pub fn runs_on(&self, pool: &str) -> bool {
+        self.only.is_none_or(|only| only.contains(&pool))
+    }
+
+    /// The name under which this row's samples are kept.
+    pub fn source(&self) -> &str {
+        self.cpu_of.unwrap_or(&self.name)
+    }
+}
+
+pub fn all_rows() -> impl Iterator<Item = Row> {
+    SUITES.iter().flat_map(|suite| (suite.rows)())
+}

@@ -1,0 +1,42 @@
+//! The main table: one row for each way in which a pool can be slow.
+
+use super::{Pace, Row};
+use crate::jobs::{Empty, Fill, Saxpy};
+use crate::pools::RAYON_INSIDE;
+use std::time::Duration;
+
+pub fn rows() -> Vec<Row> {
+    let saxpy = |name, len| Row::new(name, move || Saxpy::new(len, 2048));
+    let short = |name| Row::even(name, 64, 300);
+    let long = |name| Row::even(name, 64, 3000);
+    let cold = Pace::AfterSleep(Duration::from_millis(10));
+    vec![
+        // From inside, rayon runs both items before another thread has seen either.
+        Row {
+            exempt: Some(RAYON_INSIDE),
+            ..Row::new("empty-2", || Empty(2))
+        },
+        Row::new("empty-1000", || Empty(1000)),
+        Row::even("work-2us", 2, 1000),
+        short("work-20us"),
+        Row::new("fill-1m", || Fill::new(1 << 20)),
+        saxpy("saxpy-64k", 1 << 16),
+        saxpy("saxpy-1m", 1 << 20),
+        saxpy("saxpy-16m", 1 << 24),
+        Row::uneven("triangle", 1000, |index| index as u32),
+        Row::skewed("front-heavy", |index| index < 20),
+        long("cold").paced(cold),
+        Row {
+            cpu_of: Some("cold"),
+            ..long("idle-cpu")
+        },
+        Row {
+            threads_per_core: 4,
+            ..short("threads-8")
+        },
+        short("processes-4").paced(Pace::Processes(4)),
+        short("callers-4").paced(Pace::Callers(4)),
+        long("child-first").paced(Pace::ChildFirst),
+        long("child-steady").paced(Pace::ChildSteady),
+    ]
+}
