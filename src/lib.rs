@@ -1,4 +1,32 @@
-//! A data-parallel thread pool that keeps working after `fork()`.
+//! A data-parallel thread pool for numeric kernels that keeps working, at full width, after `fork()`.
+//!
+//! ```
+//! let mut squares = vec![0; 10_000];
+//! forkpool::parallelize_chunks_mut(&mut squares, 100, |chunk, values| {
+//!     for (i, value) in (100 * chunk..).zip(values) {
+//!         *value = i * i;
+//!     }
+//! });
+//! assert_eq!(squares[9_999], 9_999 * 9_999);
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | run a simple loop | [`parallelize_1d`], [`parallelize_1d_tile_1d`], [`parallelize_chunks_mut`] |
+//! | run over grids, tiles and zips; collect or reduce | [`over`] a [`Source`] |
+//! | control the global pool | [`set_thread_count`], [`shutdown`], [`no_pool`], [`with_max_threads`] |
+//! | have a pool of your own | [`Pool`] |
+//! | keep buffers between loops | [`Scratch`] |
+//! | make other state survive a fork | [`ForkLocal`] |
+//! | run a function in another process, under a deadline | `invoke` (a default feature) |
+//! | load batches in worker processes | `loader` (a feature) |
+//!
+//! # Forks
+//!
+//! A forked child leaks each pool that it inherits, untouched, and on first use builds one with the
+//! same thread count and settings. The fork may come at any moment. If a *task* forks, the child
+//! may finish that task, with its loops inline, and must then exec or `_exit`. After a fork that
+//! runs no hooks (`_Fork`, a raw `clone`), loops run inline.
 
 #[macro_use]
 mod sys;
@@ -31,3 +59,7 @@ linux_only! {
         pub use crate::process::{serve_before_main, Declaration, Link, Message};
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

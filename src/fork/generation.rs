@@ -20,6 +20,9 @@ static CHOSEN: AtomicU32 = AtomicU32::new(0);
 /// The C library's stamp when the last generation was chosen; zero before the first.
 static STAMP: AtomicU32 = AtomicU32::new(0);
 
+/// The stamp of the last full fork whose generation was chosen without the hook, or zero.
+static STAMP_WITHOUT_HOOK: AtomicU32 = AtomicU32::new(0);
+
 /// Set in every generation, so that none is zero.
 const CHOSEN_BIT: u32 = 1;
 /// Set when the fork went around the C library, whose locks may then be held for ever.
@@ -73,15 +76,22 @@ impl Generation {
         let word = Self::word();
         if word.load(Relaxed) == 0 {
             // A full fork skips the hook too, if it was already running other libraries' handlers
-            // when the hook was registered. The stamp tells it from a raw one. A thread that sees
-            // the stamp stored below by a racing one at worst makes the process run inline.
+            // when the hook was registered. The stamp tells it from a raw one.
             let stamp = sys::fork::full_fork_stamp();
             let next = Self::next(stamp == STAMP.load(Relaxed));
-            if word.compare_exchange(0, next, Relaxed, Relaxed).is_ok() {
-                STAMP.store(stamp, Relaxed);
+            let chosen = word.compare_exchange(0, next, Relaxed, Relaxed).is_ok();
+            if chosen && STAMP.swap(stamp, Relaxed) != stamp {
+                STAMP_WITHOUT_HOOK.store(stamp, Relaxed);
             }
         }
         Self(word.load(Relaxed))
+    }
+
+    /// Does what a fork does to the generation, for models that have no second process.
+    #[cfg(test)]
+    #[allow(dead_code)]
+    pub(crate) fn pretend_to_fork() {
+        in_child();
     }
 
     fn next(raw: bool) -> u32 {
@@ -91,7 +101,12 @@ impl Generation {
 
 /// The `pthread_atfork` child hook. It only writes a few words.
 extern "C" fn in_child() {
-    STAMP.store(sys::fork::full_fork_stamp(), Relaxed);
+    let stamp = sys::fork::full_fork_stamp();
+    if stamp != 0 && stamp == STAMP_WITHOUT_HOOK.load(Relaxed) {
+        // An earlier handler has run a loop, and the threads that it started are this process's.
+        return;
+    }
+    STAMP.store(stamp, Relaxed);
     let word = WORD.get().unwrap_or(&PLAIN_WORD);
     word.store(Generation::next(false), Relaxed);
 }

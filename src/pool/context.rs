@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 
 use crate::error::Error;
+use crate::sync::per_thread;
 
 struct Context {
     /// Set while the thread runs a task or the pool's own code. A loop from either, such as one in
@@ -13,16 +14,12 @@ struct Context {
     cap: Cell<usize>,
 }
 
-thread_local! {
-    // It has no destructor, so it works in other thread-locals' destructors too.
-    static CONTEXT: Context = const {
-        Context {
-            inside: Cell::new(false),
-            guards: Cell::new(0),
-            cap: Cell::new(usize::MAX),
-        }
-    };
-}
+// It has no destructor, so it works in other thread-locals' destructors too.
+per_thread!(CONTEXT: Context = Context {
+    inside: Cell::new(false),
+    guards: Cell::new(0),
+    cap: Cell::new(usize::MAX),
+});
 
 impl Context {
     #[inline]

@@ -1,1 +1,112 @@
-//! Models.
+//! loom models of a pool whose team is replaced while it is in use.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::Pool;
+use crate::fork::{ForkLocal, Generation};
+use crate::sync::model;
+use crate::team::models::{in_thread, Counters};
+
+/// One model pretends to fork, which all threads of the process would notice.
+fn alone(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    model(preemptions, body);
+}
+
+fn count(pool: &Pool) {
+    let counters = Counters::new(2);
+    pool.parallelize_1d(2, |index| _ = counters.bump(index));
+    counters.check();
+}
+
+/// A pool of two whose worker never comes, which leaves loom's budget to the callers.
+fn unstaffed() -> Arc<Pool> {
+    Arc::new(Pool::builder().threads(2).executor(drop).build().unwrap())
+}
+
+fn race(pool: &Arc<Pool>, first: impl FnOnce(&Pool), second: fn(&Pool)) {
+    let shared = pool.clone();
+    let other = in_thread(move || second(&shared));
+    first(pool);
+    other.join();
+}
+
+#[test]
+fn a_loop_survives_a_resize() {
+    alone(2, || {
+        let pool = Arc::new(Pool::new(2).unwrap());
+        race(&pool, count, |pool| pool.set_thread_count(1).unwrap());
+    });
+}
+
+#[test]
+fn no_team_of_the_old_size_outlives_a_resize() {
+    alone(3, || {
+        let pool = unstaffed();
+        race(&pool, count, |pool| pool.set_thread_count(3).unwrap());
+        assert_eq!(pool.available_threads(), 3);
+    });
+}
+
+#[test]
+fn a_slot_passes_from_one_caller_to_another() {
+    alone(3, || {
+        let pool = unstaffed();
+        count(&pool);
+        race(&pool, count, count);
+    });
+}
+
+#[test]
+fn a_shutdown_waits_for_a_loop_on_the_old_team() {
+    alone(3, || {
+        let (pool, stage) = (unstaffed(), Arc::new(AtomicUsize::new(0)));
+        let (shared, progress) = (pool.clone(), stage.clone());
+        let other = in_thread(move || {
+            shared.parallelize_1d(2, |index| progress.store(index + 1, Relaxed));
+        });
+        pool.available_threads();
+        let had_started = stage.load(Relaxed) > 0;
+        pool.shutdown();
+        assert!(!had_started || stage.load(Relaxed) == 2);
+        other.join();
+    });
+}
+
+#[test]
+fn two_threads_that_race_to_rebuild_get_one_team() {
+    alone(1, || {
+        static STARTED: AtomicUsize = AtomicUsize::new(0);
+        STARTED.store(0, Relaxed);
+        let builder = Pool::builder()
+            .threads(2)
+            .on_thread_start(|_| _ = STARTED.fetch_add(1, Relaxed));
+        let pool = Arc::new(builder.build().unwrap());
+        pool.set_thread_count(2).unwrap();
+        Generation::pretend_to_fork();
+        race(&pool, count, count);
+        drop(pool);
+        assert_eq!(STARTED.load(Relaxed), 1);
+    });
+}
+
+#[test]
+fn two_threads_that_race_to_refill_the_cell_get_one_value() {
+    alone(4, || {
+        let cell = Arc::new(ForkLocal::new());
+        cell.get_or_init(|| (0, Counters::new(2)));
+        Generation::pretend_to_fork();
+        let refill = |id: usize| {
+            let cell = cell.clone();
+            move || _ = cell.get_or_init(|| (id, Counters::new(2))).1.bump(id - 1)
+        };
+        let other = in_thread(refill(2));
+        refill(1)();
+        other.join();
+        let (id, counters) = cell.get().unwrap();
+        assert_ne!(*id, 0);
+        counters.check();
+    });
+}

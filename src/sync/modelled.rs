@@ -93,3 +93,10 @@ macro_rules! per_process {
     }};
 }
 pub(crate) use per_process;
+
+macro_rules! per_thread {
+    ($name:ident: $type:ty = $value:expr) => {
+        loom::thread_local!(static $name: $type = $value);
+    };
+}
+pub(crate) use per_thread;

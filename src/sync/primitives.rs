@@ -85,3 +85,11 @@ macro_rules! per_process {
     }};
 }
 pub(crate) use per_process;
+
+/// Declares a thread-local whose first value is a constant.
+macro_rules! per_thread {
+    ($name:ident: $type:ty = $value:expr) => {
+        thread_local!(static $name: $type = const { $value });
+    };
+}
+pub(crate) use per_thread;

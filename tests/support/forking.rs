@@ -53,3 +53,22 @@ pub fn fork(body: impl FnOnce()) -> Child {
 pub fn in_child(body: impl FnOnce()) {
     assert_eq!(fork(body).wait(), Ending::Exited(0), "the forked child");
 }
+
+/// Runs `body` in a forked child, and returns how it ended and all that it printed.
+pub fn fork_capturing(body: impl FnOnce()) -> (Ending, String) {
+    use std::io::Read;
+    use std::os::fd::AsRawFd;
+
+    let (mut reader, writer) = std::os::unix::net::UnixStream::pair().unwrap();
+    let child = fork(|| {
+        for stream in [1, 2] {
+            // SAFETY: `dup2` takes no pointers.
+            unsafe { libc::dup2(writer.as_raw_fd(), stream) };
+        }
+        body();
+    });
+    drop(writer);
+    let mut printed = String::new();
+    reader.read_to_string(&mut printed).unwrap();
+    (child.wait(), printed)
+}

@@ -1,6 +1,6 @@
 //! Runs a test in a process of its own, under a watchdog.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 const SELECTED: &str = "FORKPOOL_TEST_SELECTED";
 /// A program and arguments to put before the test binary: an emulator, or valgrind.
 const RUNNER: &str = "FORKPOOL_TEST_RUNNER";
+const SKIPPED: &str = "skipped: ";
 /// Generous, because it only ever ends a hang.
 const WATCHDOG: Duration = Duration::from_secs(180);
 
@@ -60,6 +61,8 @@ pub fn run_isolated(path: &str, body: impl FnOnce()) {
 
     let output = stdout.join().unwrap() + &stderr.join().unwrap();
     print!("{output}");
+    let skipped = output.lines().filter_map(|line| line.split_once(SKIPPED));
+    skipped.for_each(|(_, what)| note_skipped(what));
     assert!(!hung, "{name} hung");
     assert!(status.success(), "{name} ended with {status}");
     assert!(output.contains("1 passed"), "{name} did not run to its end");
@@ -80,4 +83,9 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(started.elapsed() < WATCHDOG / 6, "never happened: {what}");
         std::thread::sleep(Duration::from_micros(50));
     }
+}
+
+/// Says what could not be tested here, past the test harness's capture.
+pub fn note_skipped(what: &str) {
+    writeln!(std::io::stderr(), "{SKIPPED}{what}").unwrap();
 }

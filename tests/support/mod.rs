@@ -1,11 +1,15 @@
 //! What the test files share: a process per test, real forks, and seeded random numbers.
 #![allow(dead_code, unused_imports, unused_macros, unsafe_code)]
 
+mod allocations;
 mod forking;
 mod isolation;
 mod random;
+mod threads;
 
-pub use forking::{fork, in_child, Child, Ending};
+pub use allocations::Counting;
+pub use forking::{fork, fork_capturing, in_child, Child, Ending};
 pub(crate) use isolation::isolated;
-pub use isolation::{run_isolated, wait_until};
+pub use isolation::{note_skipped, run_isolated, wait_until};
 pub use random::Random;
+pub use threads::*;

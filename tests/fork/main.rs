@@ -1,0 +1,14 @@
+//! The pool in forked children.
+#![cfg(target_os = "linux")]
+#![allow(unsafe_code)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod any_moment;
+mod generations;
+mod limits;
+mod odd_forks;
+
+#[global_allocator]
+static ALLOCATOR: support::Counting = support::Counting;
