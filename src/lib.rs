@@ -48,6 +48,29 @@ pub use pool::{
 };
 pub use team::Thread;
 
+/// What the C library needs besides the public interface, of which this is no part.
+#[doc(hidden)]
+pub mod __capi {
+    pub use crate::pool::{is_guarded, is_inside};
+
+    /// Whether this process came from `_Fork` or a raw `clone`, and so may not allocate.
+    #[inline]
+    pub fn is_raw_child() -> bool {
+        crate::fork::Generation::current().is_raw()
+    }
+
+    /// Keeps this code mapped after a `dlclose`.
+    #[cfg(unix)]
+    pub fn pin_library() {
+        crate::sys::pin_library();
+    }
+
+    /// Writes to standard error, taking no lock.
+    pub fn write_stderr(bytes: &[u8]) {
+        crate::sys::write_stderr(bytes);
+    }
+}
+
 #[cfg(all(feature = "invoke", not(loom)))]
 linux_only! {
     pub mod invoke;

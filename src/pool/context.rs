@@ -36,6 +36,17 @@ pub(super) fn thread_limit() -> usize {
     CONTEXT.with(Context::thread_limit)
 }
 
+/// Whether this thread is running a task or the pool's own code.
+#[inline]
+pub fn is_inside() -> bool {
+    CONTEXT.with(|context| context.inside.get())
+}
+
+/// Whether this thread holds a [`NoPoolGuard`].
+pub fn is_guarded() -> bool {
+    CONTEXT.with(|context| context.guards.get() > 0)
+}
+
 /// Marks this thread as inside the pool until it is dropped.
 pub(super) struct InsidePool {
     pub was_inside: bool,

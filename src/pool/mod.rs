@@ -15,7 +15,7 @@ use std::panic::{resume_unwind, RefUnwindSafe, UnwindSafe};
 use once_cell::race::OnceBox;
 
 pub use builder::PoolBuilder;
-pub use context::{no_pool, with_max_threads, NoPoolGuard};
+pub use context::{is_guarded, is_inside, no_pool, with_max_threads, NoPoolGuard};
 pub use count::env_thread_count;
 pub use global::{
     available_threads, global, set_child_thread_count, set_thread_count, shutdown, thread_count,
