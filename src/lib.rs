@@ -73,12 +73,18 @@ pub mod __capi {
 
 #[cfg(all(feature = "invoke", not(loom)))]
 linux_only! {
+    mod chain;
+    pub mod cleanup;
+    pub mod fork_check;
     pub mod invoke;
     mod process;
 
     /// What the declaring macros expand to. Not part of the public interface.
     #[doc(hidden)]
     pub mod __process {
+        pub use crate::invoke::function::{answer, Declared, Stopwatch};
+        #[cfg(fuzzing)]
+        pub use crate::process::fuzzing;
         pub use crate::process::{serve_before_main, Declaration, Link, Message};
     }
 }

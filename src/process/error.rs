@@ -48,6 +48,15 @@ impl MessageError {
         }
     }
 
+    /// Names the cause of a failed transfer of `size` bytes, with a peer that is still there.
+    pub(super) fn of_channel(error: &io::Error, size: usize) -> Self {
+        match error.raw_os_error() {
+            Some(libc::ENOMEM | libc::ENOBUFS) => Self::OutOfMemory { size },
+            Some(libc::ETOOMANYREFS) => Self::DescriptorsLost,
+            _ => Self::malformed(format!("the channel failed: {error}")),
+        }
+    }
+
     /// Refuses a message of `size` bytes if that is over `limit`.
     pub(crate) fn check_size(size: usize, limit: usize) -> Result<(), Self> {
         if size > limit {
@@ -58,6 +67,14 @@ impl MessageError {
         }
         Ok(())
     }
+}
+
+/// Whether a transfer failed because the other end of the channel is closed.
+pub(super) fn is_hang_up(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+    )
 }
 
 impl fmt::Display for MessageError {

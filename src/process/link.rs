@@ -4,10 +4,9 @@ use std::io::{self, IoSlice, Write};
 use std::os::fd::BorrowedFd;
 use std::sync::{Mutex, PoisonError};
 
-use super::error::MessageError;
+use super::error::{is_hang_up, MessageError};
 use super::frame::{self, Header, Inbox, Kind, Message};
 use super::logging::Forwarding;
-use super::outbox::{is_hang_up, send_error};
 use super::spin::Spinner;
 use super::wire::Encoder;
 use crate::fork::Generation;
@@ -88,7 +87,7 @@ impl Sender {
                         && !descriptors.is_empty()
                         && !is_hang_up(&error) =>
                 {
-                    return Err(send_error(&error, body.len()));
+                    return Err(MessageError::of_channel(&error, body.len()));
                 }
                 Err(error) => self.fail(&error),
             }

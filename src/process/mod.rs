@@ -15,6 +15,8 @@
 
 mod error;
 mod frame;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod handshake;
 mod launcher;
 mod link;
@@ -40,6 +42,8 @@ pub(crate) use panic::catch;
 pub use registry::Declaration;
 pub use serve::{serve_before_main, serve_if_worker};
 pub(crate) use wait::{wait, Wake};
+#[cfg(feature = "serde")]
+pub use wire::serde::Serde;
 pub use wire::Wire;
 pub(crate) use wire::{Codec, Decoder, Encoder};
 pub(crate) use worker::{Event, Options, Worker};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-use super::error::MessageError;
+use super::error::{is_hang_up, MessageError};
 use super::frame::{self, Header};
 use super::wire::{reserve, Encoder};
 use crate::sys::process::socket::{Blocking, Socket};
@@ -93,22 +93,6 @@ fn progress(result: io::Result<usize>, size: usize) -> Result<usize, MessageErro
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(0),
         // Nobody reads any more. The worker's death, which says why, is reported apart.
         Err(error) if is_hang_up(&error) => Ok(size),
-        Err(error) => Err(send_error(&error, size)),
-    }
-}
-
-pub(super) fn is_hang_up(error: &io::Error) -> bool {
-    matches!(
-        error.kind(),
-        io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
-    )
-}
-
-/// Names the cause of a failed send of `size` bytes to a peer that still listens.
-pub(super) fn send_error(error: &io::Error, size: usize) -> MessageError {
-    match error.raw_os_error() {
-        Some(libc::ENOMEM | libc::ENOBUFS) => MessageError::OutOfMemory { size },
-        Some(libc::ETOOMANYREFS) => MessageError::DescriptorsLost,
-        _ => MessageError::malformed(format!("the channel cannot be written: {error}")),
+        Err(error) => Err(MessageError::of_channel(&error, size)),
     }
 }

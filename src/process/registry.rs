@@ -7,10 +7,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::OnceLock;
 
-use once_cell::race::OnceRef;
-
 use super::frame::{hash, Message};
 use super::link::Link;
+use crate::chain::{Chain, Linked};
 use crate::sys::process::image::Image;
 
 /// What a worker runs. It gets the caller's first message, and may go on talking over the link.
@@ -23,11 +22,10 @@ pub struct Declaration {
     entry: Entry,
     /// Written by a constructor, and only ever read without waiting, which is safe after a fork.
     image: OnceLock<Option<Image>>,
-    next: OnceRef<'static, Declaration>,
+    rest: Chain<Self>,
 }
 
-/// The start of the list. Constructors run one at a time, and only append.
-static FIRST: OnceRef<'static, Declaration> = OnceRef::new();
+static DECLARATIONS: Chain<Declaration> = Chain::new();
 
 /// Declares a function that workers can run, and gives its `&'static Declaration`.
 #[doc(hidden)]
@@ -59,22 +57,14 @@ impl Declaration {
             name,
             entry,
             image: OnceLock::new(),
-            next: OnceRef::new(),
+            rest: Chain::new(),
         }
     }
 
     #[doc(hidden)]
     pub fn register(&'static self) {
-        if self.image.set(Image::containing(self)).is_ok() {
-            let mut slot = &FIRST;
-            while slot.set(self).is_err() {
-                slot = &slot.get().expect("the slot is taken").next;
-            }
-        }
-    }
-
-    pub(crate) fn name(&self) -> &'static str {
-        self.name
+        let _ = self.image.set(Image::containing(self));
+        DECLARATIONS.add(self);
     }
 
     pub(super) fn entry(&self) -> Entry {
@@ -97,6 +87,12 @@ impl Declaration {
     }
 }
 
+impl Linked for Declaration {
+    fn rest(&self) -> &Chain<Self> {
+        &self.rest
+    }
+}
+
 impl std::fmt::Debug for Declaration {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.name)
@@ -104,7 +100,7 @@ impl std::fmt::Debug for Declaration {
 }
 
 pub(super) fn declarations() -> impl Iterator<Item = &'static Declaration> {
-    std::iter::successors(FIRST.get(), |declaration| declaration.next.get())
+    DECLARATIONS.iter()
 }
 
 /// A number that differs between builds, and between sets of declared functions.

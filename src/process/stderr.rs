@@ -40,17 +40,28 @@ impl Stderr {
     /// What to wait for before the next [`Self::pump`].
     pub(super) fn interest(&self) -> Interest {
         match &self.pipe {
-            _ if !self.pending.is_empty() => Interest::write(stderr()),
+            _ if self.is_backed_up() => Interest::write(stderr()),
             Some(pipe) => Interest::read(pipe.as_fd()),
             None => Interest::NONE,
         }
     }
 
     pub(super) fn pump(&mut self) {
-        if self.pending.is_empty() {
+        if !self.is_backed_up() {
             self.read();
         }
         self.pass_on();
+    }
+
+    /// Takes in all that has been printed so far, even if earlier output is still waiting.
+    pub(super) fn catch_up(&mut self) {
+        self.read();
+        self.pass_on();
+    }
+
+    /// Whether output waits for room in our standard error.
+    pub(super) fn is_backed_up(&self) -> bool {
+        !self.pending.is_empty()
     }
 
     /// Reads what a worker that is dead or doomed has left, and returns the tail.

@@ -16,20 +16,23 @@ use crate::sys::process::poll::{poll, Interest};
 
 /// How often to look for the parent where there are no pidfds.
 const TICK: Duration = Duration::from_millis(100);
-/// The C library takes the program's thread-local storage out of this.
-const STACK_SIZE: usize = 256 << 10;
+/// Small, because it counts against the memory limit; or large, because the C library takes the
+/// program's thread-local storage out of it.
+const STACK_SIZES: [usize; 2] = [256 << 10, 64 << 20];
 
 pub(super) fn start(sender: &'static Sender) -> io::Result<()> {
     // The channel's creator is not our parent if the launcher is a wrapper, such as a shell.
-    let owner = sender.socket.creator();
+    // Either may be hidden from us, by a sandbox or a pid namespace.
+    let owner = sender
+        .socket
+        .creator()
+        .or(Some(parent_id()).filter(|&pid| pid > 0));
     let is_parent = owner == Some(parent_id());
-    let pidfd = owner.and_then(|pid| open_pidfd(pid).ok());
+    let pidfd = owner.and_then(|pid| Some(&*Box::leak(Box::new(open_pidfd(pid).ok()?))));
     let watch = move || {
         let mut interests = [
             Interest::hang_up(sender.socket.as_fd()),
-            pidfd
-                .as_ref()
-                .map_or(Interest::NONE, |pidfd| Interest::read(pidfd.as_fd())),
+            pidfd.map_or(Interest::NONE, |pidfd| Interest::read(pidfd.as_fd())),
         ];
         let is_gone = |pid| {
             if is_parent {
@@ -47,5 +50,8 @@ pub(super) fn start(sender: &'static Sender) -> io::Result<()> {
         }
         sender.group.kill_with_self()
     };
-    sys::thread::spawn("forkpool-watch", STACK_SIZE, Box::new(watch)).map(drop)
+    let spawn = |stack_size| sys::thread::spawn("forkpool-watch", stack_size, Box::new(watch));
+    spawn(STACK_SIZES[0])
+        .or_else(|_| spawn(STACK_SIZES[1]))
+        .map(drop)
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use super::error::{Death, Failure, MessageError, Panic, StartError};
+use super::error::{is_hang_up, Death, Failure, MessageError, Panic, StartError};
 use super::frame::{Header, Inbox, Kind, Message};
 use super::handshake::{self, Terms};
 use super::launcher::{launch, Launched, Launcher};
@@ -16,6 +16,7 @@ use super::spin::Spinner;
 use super::stderr::Stderr;
 use super::wire::Encoder;
 use crate::sys::process::child::{Child, Status};
+use crate::sys::process::descriptor::Tripwire;
 use crate::sys::process::poll::{poll, Interest};
 use crate::sys::process::socket::{Blocking, Socket};
 
@@ -65,6 +66,8 @@ enum State {
         fingerprint: u64,
         limit: Duration,
         deadline: Option<Instant>,
+        /// A launched program may take long to reach the worker loop, and its watchdog.
+        _tripwire: Option<Tripwire>,
     },
     Running,
     /// Killed, with a failure that is yet to be reported.
@@ -86,6 +89,8 @@ pub(crate) struct Worker {
     channel: Socket,
     /// False after the end of the file, which may come before the death, or never.
     is_open: bool,
+    /// Whether the channel has data, which waits until earlier output has been passed on.
+    is_held: bool,
     inbox: Inbox,
     outbox: Outbox,
     stderr: Stderr,
@@ -110,6 +115,10 @@ impl Worker {
             &options.environment,
             options.forward_output,
         )?;
+        let tripwire = options
+            .launcher
+            .as_ref()
+            .and_then(|_| Tripwire::new(child.pid()).ok());
         let terms = Terms {
             message_limit: options.message_limit,
             memory_limit: options.memory_limit.unwrap_or(u64::MAX),
@@ -121,11 +130,13 @@ impl Worker {
                 fingerprint,
                 limit,
                 deadline,
+                _tripwire: tripwire,
             },
             status: None,
             is_reaped: false,
             channel,
             is_open: true,
+            is_held: false,
             inbox: Inbox::new(terms.message_limit),
             outbox: Outbox::default(),
             stderr: Stderr::new(stderr, options.forward_output),
@@ -247,6 +258,12 @@ impl Worker {
         }
     }
 
+    /// Reaps a killed worker if that needs no waiting, and says whether it is gone.
+    pub(crate) fn try_reap(&mut self) -> bool {
+        self.is_reaped = self.is_reaped || (self.child.try_reap() && self.child.try_reap_orphans());
+        self.is_reaped
+    }
+
     fn await_exit(&self, is_done: impl Fn() -> bool) {
         let started = Instant::now();
         let mut pidfd = self.child.pidfd();
@@ -288,7 +305,7 @@ impl Worker {
         if !self.is_live() {
             return [Interest::NONE; 3];
         }
-        let channel = match (self.is_open, self.outbox.is_empty()) {
+        let channel = match (self.is_open && !self.is_held, self.outbox.is_empty()) {
             (false, _) => Interest::NONE,
             (true, true) => Interest::read(self.channel.as_fd()),
             (true, false) => Interest::read_or_write(self.channel.as_fd()),
@@ -317,34 +334,46 @@ impl Worker {
         if !self.is_live() {
             return;
         }
-        if stderr.is_ready() {
+        if channel.is_readable() && !self.is_held {
+            self.is_held = true;
+            if stderr.is_ready() || self.stderr.is_backed_up() {
+                self.stderr.catch_up();
+            }
+        } else if stderr.is_ready() {
             self.stderr.pump();
         }
-        if channel.is_readable() {
+        if self.is_held && !self.stderr.is_backed_up() {
+            self.is_held = false;
             self.receive();
         }
         if process.is_ready() || self.child.pidfd().is_none() {
             self.status = self.child.status();
         }
-        if channel.is_ready() {
+        if channel.is_ready() && self.is_live() {
             if let Err(error) = self.outbox.flush(&self.channel) {
                 self.fail(Failure::Broken(error));
             }
         }
     }
 
-    /// Reads once, and says whether anything came.
+    /// Reads once, and says whether that changed anything.
     fn receive(&mut self) -> bool {
+        if !self.is_open {
+            return false;
+        }
         let result = self.inbox.fill(|buffer, most, descriptors| {
             self.channel
                 .receive(buffer, most, descriptors, Blocking::No)
         });
         match result {
-            Ok(1..) => return true,
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Ok(1..) => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
+            Err(error) if !is_hang_up(&error) => {
+                self.fail(Failure::Broken(MessageError::of_channel(&error, 0)))
+            }
             Ok(0) | Err(_) => self.is_open = false,
         }
-        false
+        true
     }
 
     /// The next event that needs no waiting. The logger may be slow, so this also returns, with
@@ -405,7 +434,7 @@ impl Worker {
     }
 
     fn read_last_words(&mut self, status: Status) {
-        if self.is_open && self.receive() {
+        if self.receive() {
             return;
         }
         let death = self.death(status);
@@ -417,7 +446,7 @@ impl Worker {
 
     fn expire_start(&mut self, limit: Duration) {
         // The hello may have lain in the socket since long before the deadline.
-        if self.is_open && self.receive() {
+        if self.receive() {
             return;
         }
         let error = match self.expire() {

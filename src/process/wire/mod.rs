@@ -4,6 +4,8 @@
 //! version, and is never stored. Every value takes at least one byte, which bounds the work that
 //! a damaged count can cause by the size of the message.
 
+#[cfg(feature = "serde")]
+pub(super) mod serde;
 mod values;
 
 use std::io::IoSlice;

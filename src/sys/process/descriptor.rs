@@ -114,3 +114,38 @@ impl AsFd for Bell {
         self.0.as_fd()
     }
 }
+
+/// Has the kernel kill a process group if this process ends, until it is dropped.
+///
+/// It is a pipe whose ends both ask for `SIGKILL` to go to the group when the other closes. A fork
+/// of this process keeps them open, and so puts the kill off.
+#[derive(Debug)]
+pub(crate) struct Tripwire([OwnedFd; 2]);
+
+impl Tripwire {
+    pub(crate) fn new(group: u32) -> io::Result<Self> {
+        const F_SETSIG: libc::c_int = 10;
+        let this = Self(pipe()?.into());
+        for (command, value) in [
+            (libc::F_SETOWN, -(group as libc::c_int)),
+            (F_SETSIG, libc::SIGKILL),
+            (libc::F_SETFL, libc::O_ASYNC),
+        ] {
+            this.set(command, value)?;
+        }
+        Ok(this)
+    }
+
+    fn set(&self, command: libc::c_int, value: libc::c_int) -> io::Result<()> {
+        self.0.iter().try_for_each(|end| {
+            // SAFETY: none of the commands that we pass takes a pointer.
+            check(unsafe { libc::fcntl(end.as_raw_fd(), command, value) }).map(drop)
+        })
+    }
+}
+
+impl Drop for Tripwire {
+    fn drop(&mut self) {
+        let _ = self.set(libc::F_SETFL, 0);
+    }
+}

@@ -6,8 +6,10 @@
 pub(crate) mod child;
 pub(crate) mod current;
 pub(crate) mod descriptor;
+pub(crate) mod hooks;
 pub(crate) mod image;
 pub(crate) mod poll;
+pub(crate) mod signal;
 pub(crate) mod socket;
 pub(crate) mod spawn;
 

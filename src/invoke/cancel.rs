@@ -1,0 +1,82 @@
+//! Ending a call from another thread.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
+
+use crate::sys::process::descriptor::Bell;
+use crate::ForkLocal;
+
+/// Cancels an [`Invoker`](super::Invoker)'s call from any thread.
+///
+/// ```
+/// use forkpool::invoke::{CallError, Invoker};
+///
+/// forkpool::timed_fn! {
+///     fn hang() -> Result<(), ()> { loop {} }
+/// }
+///
+/// let mut invoker = Invoker::new();
+/// let canceller = invoker.canceller();
+/// std::thread::spawn(move || canceller.cancel());
+/// assert!(matches!(invoker.call(hang, &(), None), Err(CallError::Cancelled)));
+/// ```
+#[derive(Clone, Debug)]
+pub struct Canceller(Arc<ForkLocal<Request>>);
+
+/// One process's state: a forked child must not ring its parent's bell, nor silence it.
+#[derive(Debug)]
+pub(super) struct Request {
+    is_made: AtomicBool,
+    /// Missing if no descriptor could be had. The caller then looks now and then.
+    bell: Option<Bell>,
+}
+
+impl Canceller {
+    pub(super) fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    /// Ends the call in progress with [`CallError::Cancelled`](super::CallError::Cancelled), and
+    /// kills its worker.
+    ///
+    /// If there is none, the next call is cancelled instead, so that a request cannot be lost by
+    /// coming a moment early. Several requests before that count as one.
+    pub fn cancel(&self) {
+        let request = self.request();
+        // Release: pairs with the swap in `withdraw`.
+        request.is_made.store(true, Ordering::Release);
+        request.bell.iter().for_each(Bell::ring);
+    }
+
+    /// Takes back a request that has not yet cancelled a call, and says whether there was one.
+    pub fn withdraw(&self) -> bool {
+        // Acquire: pairs with the store in `cancel`.
+        self.0
+            .get()
+            .is_some_and(|request| request.is_made.swap(false, Ordering::Acquire))
+    }
+
+    /// What to watch during a call, unless nobody else holds a handle and so none can cancel.
+    pub(super) fn watched(&self) -> Option<&Request> {
+        (Arc::strong_count(&self.0) > 1).then(|| self.request())
+    }
+
+    fn request(&self) -> &Request {
+        self.0.get_or_init(|| Request {
+            is_made: AtomicBool::new(false),
+            bell: Bell::new().ok(),
+        })
+    }
+}
+
+impl Request {
+    pub(super) fn bell(&self) -> Option<BorrowedFd<'_>> {
+        self.bell.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Call it before looking for a request, so that a later one rings again.
+    pub(super) fn silence(&self) {
+        self.bell.iter().for_each(Bell::silence);
+    }
+}

@@ -1,0 +1,216 @@
+//! An invoker's workers in one process, and the calls that they have in flight.
+
+use std::time::{Duration, Instant};
+
+use super::builder::InvokerBuilder as Settings;
+use super::cancel::Canceller;
+use super::error::Mishap;
+use super::function::{Report, Returned};
+use crate::process::{wait, Encoder, Event, Wake, Worker};
+
+/// How often to look for a cancellation that cannot ring.
+const CANCEL_TICK: Duration = Duration::from_millis(10);
+
+#[derive(Debug)]
+struct Call {
+    /// The caller's number for it.
+    ticket: usize,
+    timeout: Option<Duration>,
+    /// `None` while the worker starts, which has its own deadline.
+    deadline: Option<Instant>,
+}
+
+impl Call {
+    /// Gives the call's next stage `limit` from now, if the call has a deadline at all.
+    fn allow(&mut self, limit: Option<Duration>) {
+        self.deadline = self
+            .timeout
+            .and(limit)
+            .and_then(|limit| Instant::now().checked_add(limit));
+    }
+}
+
+#[derive(Debug)]
+struct Busy {
+    worker: Worker,
+    call: Call,
+}
+
+impl AsMut<Worker> for Busy {
+    fn as_mut(&mut self) -> &mut Worker {
+        &mut self.worker
+    }
+}
+
+/// How a call ended, and its ticket.
+pub(super) type Finished = (usize, Result<Returned, Mishap>);
+
+#[derive(Debug, Default)]
+pub(super) struct Crew {
+    idle: Vec<Worker>,
+    busy: Vec<Busy>,
+    /// Killed, and not yet reaped.
+    killed: Vec<Worker>,
+}
+
+impl Crew {
+    pub(super) fn calls_in_flight(&self) -> usize {
+        self.busy.len()
+    }
+
+    /// The worker that would get the next call.
+    pub(super) fn next_worker(&self) -> Option<&Worker> {
+        self.idle.iter().rfind(|worker| !worker.has_ended())
+    }
+
+    /// Hands a request to an idle worker, or to a new one.
+    pub(super) fn begin(
+        &mut self,
+        settings: &Settings,
+        ticket: usize,
+        request: &Encoder<'_>,
+        timeout: Option<Duration>,
+    ) -> Result<(), Mishap> {
+        let worker = self.take_idle();
+        // Dropping a worker waits for it, which must not hold up the deadlines of other calls.
+        let may_wait = self.busy.is_empty();
+        self.killed
+            .retain_mut(|worker| !may_wait && !worker.try_reap());
+        let mut worker = worker
+            .map_or_else(|| Worker::spawn(&settings.worker), Ok)
+            .map_err(Mishap::Start)?;
+
+        let mut call = Call {
+            ticket,
+            timeout,
+            deadline: None,
+        };
+        if !worker.is_starting() {
+            call.allow(timeout);
+        }
+        worker.call(request, &[]).map_err(Mishap::Message)?;
+        self.busy.push(Busy { worker, call });
+        Ok(())
+    }
+
+    fn take_idle(&mut self) -> Option<Worker> {
+        loop {
+            let mut worker = self.idle.pop()?;
+            if !worker.has_ended() {
+                return Some(worker);
+            }
+            if let Some(death) = worker.expire() {
+                log::warn!(target: "forkpool", "between calls, {}", Mishap::died(death));
+            }
+            self.killed.push(worker);
+        }
+    }
+
+    /// Waits for any call to end. `None` means a cancellation, which has ended them all.
+    pub(super) fn finish_one(
+        &mut self,
+        settings: &Settings,
+        canceller: &Canceller,
+    ) -> Option<Finished> {
+        let finished = self.await_one(settings, canceller);
+        if finished.is_none() {
+            self.abandon_calls();
+        }
+        if settings.wait_for_reaping {
+            self.killed.clear();
+        }
+        finished
+    }
+
+    fn await_one(&mut self, settings: &Settings, canceller: &Canceller) -> Option<Finished> {
+        let watched = canceller.watched();
+        let bell = watched.and_then(|request| request.bell());
+        while !self.busy.is_empty() && !canceller.withdraw() {
+            let deadlines = self.busy.iter().enumerate();
+            let first = deadlines
+                .filter_map(|(index, busy)| Some((busy.call.deadline?, index)))
+                .min();
+            let tick = (watched.is_some() && bell.is_none()).then(|| Instant::now() + CANCEL_TICK);
+            let until = first
+                .map(|(deadline, _)| deadline)
+                .into_iter()
+                .chain(tick)
+                .min();
+            let finished = match wait(&mut self.busy, until, bell) {
+                Wake::Event(index, event) => self.handle(settings, index, event),
+                wake => {
+                    if let (Wake::Interrupted, Some(request)) = (wake, watched) {
+                        request.silence();
+                    }
+                    let overdue = first.filter(|&(deadline, _)| Instant::now() >= deadline);
+                    overdue.map(|(_, index)| self.expire(index))
+                }
+            };
+            if finished.is_some() {
+                return finished;
+            }
+        }
+        None
+    }
+
+    fn handle(&mut self, settings: &Settings, index: usize, event: Event) -> Option<Finished> {
+        let call = &mut self.busy[index].call;
+        let report = match event {
+            Event::Ready => Ok(Report::SetupEnded),
+            Event::Message(message) => Report::read(message.body).map_err(Mishap::Message),
+            Event::Ended(failure) => Err(Mishap::ended(failure)),
+        };
+        let result = match report {
+            Ok(Report::SetupBegan) => {
+                call.allow(Some(settings.setup_timeout));
+                return None;
+            }
+            Ok(Report::SetupEnded) => {
+                call.allow(call.timeout);
+                return None;
+            }
+            // The outcome does not depend on whether we were there to see the deadline pass.
+            Ok(Report::Returned(late))
+                if call.timeout.is_some_and(|timeout| late.elapsed > timeout) =>
+            {
+                return Some(self.dismiss(index, Mishap::Timeout));
+            }
+            Ok(Report::Returned(returned)) => Ok(returned),
+            Ok(Report::Panicked(panic)) => Err(Mishap::panicked(panic)),
+            Ok(Report::Undelivered(error)) => Err(Mishap::Message(error)),
+            Err(mishap) => return Some(self.dismiss(index, mishap)),
+        };
+        let Busy { worker, call } = self.busy.swap_remove(index);
+        self.idle.push(worker);
+        Some((call.ticket, result))
+    }
+
+    fn expire(&mut self, index: usize) -> Finished {
+        let death = self.busy[index].worker.expire();
+        self.dismiss(index, death.map_or(Mishap::Timeout, Mishap::died))
+    }
+
+    /// Ends a call, and its worker with it.
+    fn dismiss(&mut self, index: usize, mishap: Mishap) -> Finished {
+        let Busy { mut worker, call } = self.busy.swap_remove(index);
+        worker.kill();
+        log::debug!(target: "forkpool", "gave up worker {}: {mishap}", worker.pid());
+        self.killed.push(worker);
+        (call.ticket, Err(mishap))
+    }
+
+    /// Kills the workers whose replies nobody waits for any more.
+    pub(super) fn abandon_calls(&mut self) {
+        while !self.busy.is_empty() {
+            let _ = self.dismiss(0, Mishap::Cancelled);
+        }
+    }
+}
+
+impl Drop for Crew {
+    /// Kills all the workers before the fields' destructors wait for any.
+    fn drop(&mut self) {
+        self.abandon_calls();
+        self.idle.iter_mut().for_each(Worker::kill);
+    }
+}

@@ -1,0 +1,151 @@
+//! The ways in which a call can end without a value.
+
+use std::convert::Infallible;
+use std::fmt;
+
+use crate::process::{Death, Failure, MessageError, Panic, StartError, Status, Tail};
+
+/// Why a call gave no value. `E` is the function's own error type.
+///
+/// After `Failed` and `Panicked` the worker lives on. After a crash, a timeout or a cancellation
+/// the next call starts a new one.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum CallError<E> {
+    /// The function returned this error.
+    Failed(E),
+    /// The function panicked.
+    #[non_exhaustive]
+    Panicked {
+        /// The panic's message.
+        message: String,
+        /// Where, as `file:line:column`. It is not known in inline mode.
+        location: Option<String>,
+    },
+    /// A signal killed the worker.
+    #[non_exhaustive]
+    Signaled {
+        /// The signal's number.
+        signal: i32,
+        /// The worker's process id.
+        pid: u32,
+        /// The last 8 KiB of the worker's standard error.
+        stderr: String,
+    },
+    /// The worker exited in the middle of the call.
+    #[non_exhaustive]
+    Exited {
+        /// Its exit code.
+        code: i32,
+        /// The worker's process id.
+        pid: u32,
+        /// The last 8 KiB of the worker's standard error.
+        stderr: String,
+    },
+    /// The worker ended, and the cause is lost: this program ignores `SIGCHLD` or reaped the
+    /// worker itself, on a kernel older than 6.15.
+    #[non_exhaustive]
+    Vanished {
+        /// The worker's process id.
+        pid: u32,
+        /// The last 8 KiB of the worker's standard error.
+        stderr: String,
+    },
+    /// The deadline passed, and the worker's process group was killed.
+    Timeout,
+    /// A [`Canceller`](super::Canceller) ended the call.
+    Cancelled,
+    /// No worker could be started.
+    Start(StartError),
+    /// The request or the reply was too large, or broken.
+    Message(MessageError),
+}
+
+/// A failure that is not the function's own error.
+pub(super) type Mishap = CallError<Infallible>;
+
+impl Mishap {
+    pub(super) fn widen<E>(self) -> CallError<E> {
+        match self {
+            Self::Failed(never) => match never {},
+            Self::Panicked { message, location } => CallError::Panicked { message, location },
+            Self::Signaled {
+                signal,
+                pid,
+                stderr,
+            } => CallError::Signaled {
+                signal,
+                pid,
+                stderr,
+            },
+            Self::Exited { code, pid, stderr } => CallError::Exited { code, pid, stderr },
+            Self::Vanished { pid, stderr } => CallError::Vanished { pid, stderr },
+            Self::Timeout => CallError::Timeout,
+            Self::Cancelled => CallError::Cancelled,
+            Self::Start(error) => CallError::Start(error),
+            Self::Message(error) => CallError::Message(error),
+        }
+    }
+}
+
+impl<E> CallError<E> {
+    pub(super) fn panicked(Panic { message, location }: Panic) -> Self {
+        Self::Panicked { message, location }
+    }
+
+    pub(super) fn died(
+        Death {
+            pid,
+            status,
+            stderr,
+            panic,
+        }: Death,
+    ) -> Self {
+        match (panic, status) {
+            (Some(panic), _) => Self::panicked(panic),
+            (None, Status::Signaled(signal)) => Self::Signaled {
+                signal,
+                pid,
+                stderr,
+            },
+            (None, Status::Exited(code)) => Self::Exited { code, pid, stderr },
+            (None, Status::Unknown) => Self::Vanished { pid, stderr },
+        }
+    }
+
+    pub(super) fn ended(failure: Failure) -> Self {
+        match failure {
+            Failure::Start(error) => Self::Start(error),
+            Failure::Died(death) => Self::died(death),
+            Failure::Broken(error) => Self::Message(error),
+        }
+    }
+}
+
+/// The function's error is shown with `Debug`, so that every error type works with `?`.
+impl<E: fmt::Debug> fmt::Display for CallError<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (pid, status, stderr) = match self {
+            Self::Signaled {
+                signal,
+                pid,
+                stderr,
+            } => (pid, Status::Signaled(*signal), stderr),
+            Self::Exited { code, pid, stderr } => (pid, Status::Exited(*code), stderr),
+            Self::Vanished { pid, stderr } => (pid, Status::Unknown, stderr),
+            Self::Failed(error) => return write!(f, "the function failed: {error:?}"),
+            Self::Panicked {
+                message,
+                location: Some(location),
+            } => return write!(f, "the function panicked at {location}: {message}"),
+            Self::Panicked { message, .. } => return write!(f, "the function panicked: {message}"),
+            Self::Timeout => return f.write_str("the function did not return by its deadline"),
+            Self::Cancelled => return f.write_str("the call was cancelled"),
+            Self::Start(error) => return write!(f, "the worker did not start: {error}"),
+            Self::Message(error) => return error.fmt(f),
+        };
+        write!(f, "worker {pid} {status}{}", Tail(stderr))
+    }
+}
+
+impl<E: fmt::Debug> std::error::Error for CallError<E> {}

@@ -1,0 +1,161 @@
+//! A call ends at its deadline, or when it is cancelled, whatever the worker does.
+
+use std::time::{Duration, Instant};
+
+use forkpool::invoke::{CallError, Invoker};
+
+use crate::functions::*;
+use crate::processes::{await_deaths, children, is_reaped, send, Note};
+use crate::support::isolated;
+use crate::{matched, AMPLE, BRIEF};
+
+forkpool::timed_fn! {
+    fn close_the_channel_and_hang() -> Result<(), ()> {
+        unsafe { libc::close(3) };
+        stall()
+    }
+
+    fn leave_the_group_and_hang() -> Result<(), ()> {
+        setup {
+            assert_eq!(unsafe { libc::setpgid(0, libc::getpgid(libc::getppid())) }, 0);
+        }
+        stall()
+    }
+}
+
+isolated! {
+    fn a_timeout_kills_a_deaf_worker_and_its_child_and_the_next_call_works() {
+        let (mut invoker, note) = (Invoker::new(), Note::new());
+        let started = Instant::now();
+        matched!(invoker.call(hang_with_a_child, &note.0, BRIEF), Err(CallError::Timeout));
+        assert!(started.elapsed() >= BRIEF);
+        let pids = note.read();
+        await_deaths(&pids);
+        assert_ne!(worker_of(&mut invoker), pids[0]);
+        assert!(is_reaped(pids[0]));
+    }
+
+    fn the_drop_reaps_a_worker_that_timed_out() {
+        let mut invoker = Invoker::new();
+        matched!(invoker.call(hang, &(), BRIEF), Err(CallError::Timeout));
+        drop(invoker);
+        assert_eq!(children(), []);
+    }
+
+    fn the_call_itself_reaps_when_asked_to() {
+        let mut invoker = Invoker::builder().wait_for_reaping(true).build();
+        matched!(invoker.call(hang, &(), BRIEF), Err(CallError::Timeout));
+        assert_eq!(children(), []);
+    }
+
+    fn a_subreaper_is_left_no_zombie_of_the_group() {
+        assert_eq!(unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }, 0);
+        let note = Note::new();
+        matched!(Invoker::new().call(hang_with_a_child, &note.0, BRIEF), Err(CallError::Timeout));
+        assert_eq!(children(), []);
+    }
+
+    fn the_deadline_holds_when_the_worker_stops_reading_a_request() {
+        let mut invoker = Invoker::new();
+        send(worker_of(&mut invoker), libc::SIGSTOP);
+        matched!(invoker.call(echo, &vec![1; 16 << 20], BRIEF), Err(CallError::Timeout));
+        assert_eq!(invoker.call(echo, &vec![1], AMPLE).unwrap().value, [1]);
+    }
+
+    fn the_deadline_holds_when_the_worker_closes_its_channel() {
+        matched!(Invoker::new().call(close_the_channel_and_hang, &(), BRIEF), Err(CallError::Timeout));
+    }
+
+    fn a_worker_that_left_its_group_is_killed_all_the_same() {
+        matched!(Invoker::new().call(leave_the_group_and_hang, &(), BRIEF), Err(CallError::Timeout));
+        assert_eq!(children(), []);
+    }
+
+    fn the_shortest_and_the_longest_deadline_work() {
+        let mut invoker = Invoker::new();
+        matched!(invoker.call(sleep, &BRIEF, Duration::ZERO), Err(CallError::Timeout));
+        assert!(invoker.call(sleep, &BRIEF, Duration::MAX).is_ok());
+    }
+
+    fn a_storm_of_signals_neither_fails_a_call_nor_moves_its_deadline() {
+        extern "C" fn nothing(_: i32) {}
+        /// Without `SA_RESTART`, so that blocking calls fail with `EINTR`.
+        fn catch_sigusr1() {
+            unsafe {
+                let mut action: libc::sigaction = std::mem::zeroed();
+                action.sa_sigaction = nothing as *const () as usize;
+                libc::sigaction(libc::SIGUSR1, &action, std::ptr::null_mut());
+            }
+        }
+        fn pester_this_thread() {
+            catch_sigusr1();
+            let target = unsafe { libc::pthread_self() } as usize;
+            std::thread::spawn(move || loop {
+                unsafe { libc::pthread_kill(target as _, libc::SIGUSR1) };
+                std::thread::sleep(Duration::from_micros(50));
+            });
+        }
+        forkpool::timed_fn! {
+            fn pester() -> Result<(), ()> {
+                pester_this_thread();
+                Ok(())
+            }
+        }
+        // In a child, so that the pestering ends with the thread that it is aimed at.
+        crate::support::in_child(|| {
+            pester_this_thread();
+            let mut invoker = Invoker::new();
+            invoker.call(pester, &(), AMPLE).unwrap();
+            let bytes: Vec<u8> = (0..251).collect::<Vec<u8>>().repeat(40_000);
+            for _ in 0..3 {
+                assert!(invoker.call(echo, &bytes, AMPLE).unwrap().value == bytes);
+                std::thread::sleep(BRIEF);
+            }
+            let started = Instant::now();
+            matched!(invoker.call(hang, &(), BRIEF), Err(CallError::Timeout));
+            assert!(started.elapsed() >= BRIEF);
+        });
+    }
+
+    fn another_thread_cancels_a_call_that_has_no_deadline() {
+        let (mut invoker, note) = (Invoker::new(), Note::new());
+        let canceller = invoker.canceller();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                note.read();
+                std::thread::sleep(BRIEF);
+                canceller.cancel();
+            });
+            matched!(invoker.call(hang_with_a_child, &note.0, None), Err(CallError::Cancelled));
+        });
+        await_deaths(&note.read());
+        assert!(invoker.call(sleep, &BRIEF, None).is_ok());
+    }
+
+    fn an_early_cancellation_ends_one_call_unless_it_is_withdrawn() {
+        let mut invoker = Invoker::new();
+        let worker = worker_of(&mut invoker);
+        invoker.canceller().cancel();
+        invoker.canceller().cancel();
+        matched!(invoker.call(hang, &(), None), Err(CallError::Cancelled));
+        let canceller = invoker.canceller();
+        canceller.cancel();
+        assert!(canceller.withdraw() && !canceller.withdraw());
+        assert_eq!(worker_of(&mut invoker), worker);
+    }
+
+    fn a_wait_leaves_the_core_idle() {
+        fn cpu_time() -> Duration {
+            let mut time = unsafe { std::mem::zeroed() };
+            unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+            Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+        }
+        let mut invoker = Invoker::new();
+        let canceller = invoker.canceller();
+        canceller.cancel();
+        canceller.withdraw();
+        let before = cpu_time();
+        invoker.call(sleep, &Duration::from_secs(1), AMPLE).unwrap();
+        assert!(cpu_time() - before < Duration::from_millis(100));
+    }
+}
