@@ -62,6 +62,8 @@ fn compare(options: &Options) -> Result<(), Box<dyn Error>> {
         samples.save(path)?;
     }
 
+    samples.fastest = options.fastest;
+
     let subject = &options.subject;
     let mut tables = Vec::new();
     for (suite, rows) in &suites {

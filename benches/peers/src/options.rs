@@ -16,6 +16,7 @@ Usage: peers [SUITE...] [OPTIONS]
   --library NAME=PATH  add a shared library with pthreadpool's interface (repeatable)
   --rounds N           samples of each cell [7]
   --millis N           measuring time of a sample [40]
+  --fastest            show each cell's fastest sample, not the median
   --threads N          threads in a pool [one a core]
   --save FILE          write the samples to FILE
   --load FILE...       measure nothing, and merge the samples in these files
@@ -31,6 +32,7 @@ pub struct Options {
     pub subject: String,
     pub rounds: usize,
     pub span: Duration,
+    pub fastest: bool,
     pub threads: usize,
     pub save: Option<PathBuf>,
     pub load: Vec<PathBuf>,
@@ -50,6 +52,7 @@ impl Options {
             rounds: 7,
             span: Duration::from_millis(40),
             threads: thread::available_parallelism().map_or(1, usize::from),
+            fastest: false,
             save: None,
             load: Vec::new(),
             charts: None,
@@ -68,6 +71,7 @@ impl Options {
                         Duration::from_millis(count(&mut args, "millis", 600_000)? as u64)
                 }
                 Long("threads") => options.threads = count(&mut args, "threads", 4096)?,
+                Long("fastest") => options.fastest = true,
                 Long("save") => options.save = Some(args.value()?.into()),
                 Long("load") => options.load.extend(args.values()?.map(PathBuf::from)),
                 Long("charts") => options.charts = Some(args.value()?.into()),

@@ -90,6 +90,8 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 pub struct Samples {
     /// On what the samples were taken; several if files from different machines were loaded.
     pub machines: Vec<String>,
+    /// Whether a cell is summed up by its fastest sample, and not by the median.
+    pub fastest: bool,
     cells: BTreeMap<(String, String), Vec<Outcome>>,
 }
 
@@ -101,11 +103,17 @@ impl Samples {
             .push(outcome);
     }
 
-    /// The median of a cell, or its first fault.
+    /// The figures of a cell, or its first fault.
     pub fn summary(&self, row: &str, pool: &str) -> Option<Outcome> {
         let outcomes = self.cells.get(&(row.into(), pool.into()))?;
         let samples: Result<Vec<_>, _> = outcomes.iter().cloned().collect();
-        Some(samples.map(|samples| Sample::median(&samples)))
+        Some(samples.map(|samples| {
+            let fastest = samples.iter().min_by(|a, b| a.nanos.total_cmp(&b.nanos));
+            match fastest {
+                Some(&fastest) if self.fastest => fastest,
+                _ => Sample::median(&samples),
+            }
+        }))
     }
 
     /// The row, the pool and the outcomes of each cell.

@@ -1,5 +1,6 @@
 //! The loops that are timed, with their data.
 
+pub mod examples;
 mod fill;
 mod saxpy;
 mod work;

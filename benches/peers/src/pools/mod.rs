@@ -16,13 +16,16 @@ pub const SERIAL: &str = "serial";
 /// Not shown unless asked for: it checks the comparison, not a pool.
 pub const SERIAL_CPP: &str = "serial-c++";
 pub const FORKPOOL: &str = "forkpool";
+/// The examples' kernels through raw pointers, which shows what the safe forms cost.
+pub const FORKPOOL_RAW: &str = "forkpool-raw";
 pub const RAYON_INSIDE: &str = "rayon-inside";
 
 /// The built-in pools, in the order of the table's columns.
-pub const NAMES: [&str; 12] = [
+pub const NAMES: [&str; 13] = [
     SERIAL,
     SERIAL_CPP,
     FORKPOOL,
+    FORKPOOL_RAW,
     "pthreadpool",
     "omp-static",
     "omp-dynamic",
@@ -84,7 +87,7 @@ pub enum Schedule {
 /// A started pool. A process starts only one.
 pub enum Pool {
     Serial,
-    Forkpool,
+    Forkpool { raw: bool },
     Pthreadpool(Pthreadpool),
     Native(Native),
     Rayon { inside: bool },
@@ -110,8 +113,10 @@ impl Pool {
         };
         match name {
             SERIAL => Ok(Self::Serial),
-            FORKPOOL => forkpool::set_thread_count(threads)
-                .map(|()| Self::Forkpool)
+            FORKPOOL | FORKPOOL_RAW => forkpool::set_thread_count(threads)
+                .map(|()| Self::Forkpool {
+                    raw: name == FORKPOOL_RAW,
+                })
                 .map_err(|error| error.to_string()),
             "pthreadpool" => Self::start(name, Some("libpthreadpool.so.0"), threads),
             "rayon" | RAYON_INSIDE => start_rayon().map(|()| Self::Rayon {
@@ -141,7 +146,7 @@ impl Pool {
     pub fn share(&self) -> Option<Self> {
         Some(match *self {
             Self::Serial => Self::Serial,
-            Self::Forkpool => Self::Forkpool,
+            Self::Forkpool { raw } => Self::Forkpool { raw },
             Self::Pthreadpool(pool) => Self::Pthreadpool(pool),
             Self::Native(runtime) => Self::Native(runtime),
             Self::Rayon { inside } => Self::Rayon { inside },
@@ -171,7 +176,7 @@ impl Pool {
         let item = move |index| unsafe { kernel.item(index) };
         match self {
             Self::Serial => run_range(item, 0..items),
-            Self::Forkpool => forkpool::parallelize_1d(items, item),
+            Self::Forkpool { .. } => forkpool::parallelize_1d(items, item),
             Self::Pthreadpool(pool) => pool.parallelize_1d(items, item),
             // SAFETY: the same contract as this function's.
             Self::Native(runtime) => unsafe { runtime.run(kernel) },

@@ -4,9 +4,10 @@
 use super::Kernel;
 use crate::sys::Library;
 use std::ffi::{c_int, c_void, CStr};
-use std::ptr;
+use std::{mem, ptr};
 
-type Loop = unsafe extern "C" fn(*const c_void);
+/// A loop's function takes a pointer to its kernel.
+type Loop<R = ()> = unsafe extern "C" fn(*const c_void) -> R;
 
 #[derive(Clone, Copy)]
 pub struct Native {
@@ -34,16 +35,54 @@ impl Native {
     /// As for [`super::Pool::run`].
     #[inline]
     pub unsafe fn run<K: Kernel>(&mut self, kernel: K) {
+        // SAFETY: `Kernel` vouches for the layout, and the caller for the pointers.
+        unsafe { self.call(K::NATIVE, &kernel) }
+    }
+
+    /// Runs a Rust closure for each index. Only OpenMP's libraries can.
+    pub fn for_each(&mut self, items: usize, task: impl Fn(usize) + Sync) {
+        // SAFETY: this is the type in native/openmp.cpp.
+        unsafe { self.call(c"peers_for_each", &Callback::new(items, &task)) }
+    }
+
+    /// Like [`Self::for_each`], with a reduction.
+    pub fn sum(&mut self, items: usize, task: impl Fn(usize) -> f64 + Sync) -> f64 {
+        // SAFETY: this is the type in native/openmp.cpp.
+        unsafe { self.call(c"peers_sum", &Callback::new(items, &task)) }
+    }
+
+    /// # Safety
+    ///
+    /// The function `name` takes a pointer to a `K`, returns an `R`, and may be given this one.
+    #[inline]
+    unsafe fn call<K, R>(&mut self, name: &'static CStr, kernel: &K) -> R {
         let run = match self.last {
-            Some((name, run)) if ptr::eq(name, K::NATIVE) || name == K::NATIVE => run,
+            Some((last, run)) if ptr::eq(last, name) || last == name => run,
             _ => {
-                // SAFETY: every loop in native/kernels.h takes a pointer to its kernel.
-                let run = unsafe { self.library.function(K::NATIVE) };
-                let run = run.expect("each kernel has a C++ twin");
-                self.last.insert((K::NATIVE, run)).1
+                // SAFETY: it is a function, and is called only as its own type.
+                let run = unsafe { self.library.function(name) };
+                let run = run.expect("the library has this loop");
+                self.last.insert((name, run)).1
             }
         };
-        // SAFETY: `Kernel` vouches for the layout, and the caller for the pointers.
-        unsafe { run((&raw const kernel).cast()) }
+        // SAFETY: the caller vouches for the type.
+        unsafe { mem::transmute::<Loop, Loop<R>>(run)(ptr::from_ref(kernel).cast()) }
+    }
+}
+
+/// `Callback` in native/openmp.cpp.
+#[repr(C)]
+struct Callback<'a, F, R> {
+    items: usize,
+    call: extern "C" fn(&F, usize) -> R,
+    task: &'a F,
+}
+
+impl<'a, F: Fn(usize) -> R + Sync, R> Callback<'a, F, R> {
+    fn new(items: usize, task: &'a F) -> Self {
+        extern "C" fn call<F: Fn(usize) -> R, R>(task: &F, index: usize) -> R {
+            task(index)
+        }
+        Self { items, call, task }
     }
 }

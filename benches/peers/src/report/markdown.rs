@@ -8,6 +8,9 @@ pub fn table(table: &Table) -> String {
     let mut header = ["row", "ratio", "best peer", "noise", "loses to"]
         .map(String::from)
         .to_vec();
+    let divisors = table.suite.divisors.iter();
+    let divisors: Vec<_> = divisors.filter(|pool| columns.contains(pool)).collect();
+    header.extend(divisors.iter().map(|pool| format!("÷ {pool}")));
     header.extend(columns.iter().map(|&pool| pool.into()));
 
     let mut rows = vec![header];
@@ -20,13 +23,13 @@ pub fn table(table: &Table) -> String {
             .collect();
         let mut row = vec![
             line.row.name.clone(),
-            line.ratio(Role::Peer)
-                .map_or_else(String::new, |ratio| format!("{ratio:.2}")),
+            show_ratio(line.ratio(Role::Peer)),
             line.best(Role::Peer).map_or("", |best| best.0).into(),
             line.noise()
                 .map_or_else(String::new, |noise| format!("{:.0}%", 100.0 * noise)),
             losses.join(", "),
         ];
+        row.extend(divisors.iter().map(|pool| show_ratio(line.ratio_to(pool))));
         row.extend(columns.iter().map(|pool| {
             line.cell(pool)
                 .map_or_else(String::new, |cell| show(line, cell))
@@ -34,6 +37,10 @@ pub fn table(table: &Table) -> String {
         rows.push(row);
     }
     lay_out(rows)
+}
+
+fn show_ratio(ratio: Option<f64>) -> String {
+    ratio.map_or_else(String::new, |ratio| format!("{ratio:.2}"))
 }
 
 fn show(line: &Line, cell: &Cell) -> String {
@@ -80,8 +87,14 @@ pub fn legend(samples: &Samples, subject: &str) -> String {
         .cells()
         .filter(|cell| cell.2.iter().all(Result::is_ok));
     let rounds = complete.map(|cell| cell.2.len()).min().unwrap_or(0);
+    let statistic = if samples.fastest {
+        "Fastest"
+    } else {
+        "Medians"
+    };
+    let plural = if rounds == 1 { "" } else { "s" };
     let mut text = format!(
-        "{}. Medians of {rounds} rounds. Ratio: {subject} ÷ the best peer; a figure in brackets does not count.",
+        "{}. {statistic} of {rounds} round{plural}. Ratio: {subject} ÷ the best peer; a figure in brackets does not count.",
         samples.machines.join("; ")
     );
     if let Some(Ok(trip)) = samples.summary(ROUND_TRIP, ROUND_TRIP) {

@@ -3,7 +3,7 @@
 pub mod chart;
 pub mod markdown;
 
-use crate::pools::{self, AGAIN, SERIAL, SERIAL_CPP};
+use crate::pools::{self, AGAIN, FORKPOOL_RAW, SERIAL, SERIAL_CPP};
 use crate::samples::{Fault, Outcome, Sample, Samples};
 use crate::suites::{Pace, Row, Suite};
 
@@ -18,6 +18,8 @@ pub enum Role {
     /// The subject's second column.
     Again,
     Serial,
+    /// forkpool through raw pointers: no peer.
+    Raw,
     Peer,
     /// A peer that does not count on this row.
     Exempt,
@@ -68,6 +70,7 @@ impl<'a> Line<'a> {
                 pool if pool == subject => Role::Subject,
                 pool if pool.ends_with(AGAIN) => Role::Again,
                 SERIAL | SERIAL_CPP => Role::Serial,
+                FORKPOOL_RAW => Role::Raw,
                 pool if spins || row.exempt == Some(pool) => Role::Exempt,
                 _ => Role::Peer,
             };
@@ -94,6 +97,11 @@ impl<'a> Line<'a> {
     /// The subject's figure over the best in a role.
     pub fn ratio(&self, role: Role) -> Option<f64> {
         Some(self.best(Role::Subject)?.1 / self.best(role)?.1)
+    }
+
+    /// The subject's figure over one pool's.
+    pub fn ratio_to(&self, pool: &str) -> Option<f64> {
+        Some(self.best(Role::Subject)?.1 / self.cell(pool)?.figure.as_ref().ok()?)
     }
 
     /// How far apart the subject's two columns are, as a fraction.

@@ -1,26 +1,37 @@
 //! The rows of the tables. A suite is a module with a `rows` function, and a line in [`SUITES`].
 
+mod kernels;
 pub mod sweep;
 mod workloads;
 
 use crate::jobs::{Job, Work};
+use crate::pools::FORKPOOL_RAW;
 use std::time::Duration;
 
 pub struct Suite {
     pub name: &'static str,
     /// No two rows of any suites have the same name.
     pub rows: fn() -> Vec<Row>,
+    /// The pools by whose figures the subject's is divided, besides the best peer's.
+    pub divisors: &'static [&'static str],
 }
 
 /// The first is the default.
-pub static SUITES: [Suite; 2] = [
+pub static SUITES: [Suite; 3] = [
     Suite {
         name: "workloads",
         rows: workloads::rows,
+        divisors: &[],
     },
     Suite {
         name: "sweep",
         rows: sweep::rows,
+        divisors: &[],
+    },
+    Suite {
+        name: "kernels",
+        rows: kernels::rows,
+        divisors: &["rayon", FORKPOOL_RAW],
     },
 ];
 
@@ -51,7 +62,7 @@ pub struct Row {
     pub cpu_of: Option<&'static str>,
     /// A pool that is shown, but does not count as the best peer.
     pub exempt: Option<&'static str>,
-    /// The pools that can run the job, if not all can.
+    /// The pools that can run the job, if they are not the usual ones.
     pub only: Option<&'static [&'static str]>,
 }
 
@@ -92,7 +103,8 @@ impl Row {
     }
 
     pub fn runs_on(&self, pool: &str) -> bool {
-        self.only.is_none_or(|only| only.contains(&pool))
+        self.only
+            .map_or(pool != FORKPOOL_RAW, |only| only.contains(&pool))
     }
 
     /// The name under which this row's samples are kept.
