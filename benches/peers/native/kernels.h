@@ -26,6 +26,7 @@ template <unsigned Fixed> struct Work {
 
   void operator()(size_t i) const {
     uint64_t value = 2 * i + 1;
+    asm volatile("" : "+r"(value));
 #pragma GCC unroll 32
     for (unsigned step = 0; step != Fixed; step++) {
       value *= 0x5851f42d4c957f2d;
@@ -68,7 +69,7 @@ struct Saxpy {
 EXPORT void peers_start(int threads) { start(threads); }
 EXPORT void peers_empty(const Empty *kernel) { parallel_for(*kernel); }
 EXPORT void peers_work(const Work<0> *kernel) { parallel_for(*kernel); }
-EXPORT void peers_work_4(const Work<4> *kernel) { parallel_for(*kernel); }
+EXPORT void peers_work_3(const Work<3> *kernel) { parallel_for(*kernel); }
 EXPORT void peers_work_24(const Work<24> *kernel) { parallel_for(*kernel); }
 EXPORT void peers_fill(const Fill *kernel) { parallel_for(*kernel); }
 EXPORT void peers_saxpy(const Saxpy *kernel) { parallel_for(*kernel); }

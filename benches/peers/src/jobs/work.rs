@@ -104,7 +104,7 @@ unsafe impl<const FIXED: u32> Sync for Chains<FIXED> {}
 unsafe impl<const FIXED: u32> Kernel for Chains<FIXED> {
     const NATIVE: &'static CStr = match FIXED {
         0 => c"peers_work",
-        4 => c"peers_work_4",
+        3 => c"peers_work_3",
         24 => c"peers_work_24",
         _ => panic!("native/kernels.h has no such twin"),
     };
@@ -117,8 +117,9 @@ unsafe impl<const FIXED: u32> Kernel for Chains<FIXED> {
     unsafe fn item(self, index: usize) {
         let mut value = seed(index);
         // SAFETY: the index is in range, and this thread alone has it. There is no instruction in
-        // the `asm!`: it hides the value, and also the count, so that no compiler unrolls the loop.
+        // any `asm!`: they hide the value and the count, so that no compiler saves a step.
         unsafe {
+            asm!("/* {0} */", inout(reg) value, options(nomem, nostack));
             for _ in 0..FIXED {
                 value = value.wrapping_mul(MULTIPLIER);
                 asm!("/* {0} */", inout(reg) value, options(nomem, nostack));

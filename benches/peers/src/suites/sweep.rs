@@ -24,7 +24,7 @@ pub fn rows() -> Vec<Row> {
         ));
     }
     // Chains this short overlap in the processor, so they need more steps for their time.
-    rows.push(Row::new("item-1ns", || Work::<4>::fixed(20_000)));
+    rows.push(Row::new("item-1ns", || Work::<3>::fixed(20_000)));
     rows.push(Row::new("item-10ns", || Work::<24>::fixed(5000)));
     let costs = [100, 1000, 10_000, 100_000, 1_000_000];
     for (steps, items) in costs.into_iter().zip([1000, 200, 64, 16, 8]) {
