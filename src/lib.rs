@@ -77,11 +77,17 @@ linux_only! {
     pub mod cleanup;
     pub mod fork_check;
     pub mod invoke;
+    #[cfg(feature = "loader")]
+    pub mod loader;
     mod process;
 
     /// What the declaring macros expand to. Not part of the public interface.
     #[doc(hidden)]
     pub mod __process {
+        #[cfg(all(feature = "loader", fuzzing))]
+        pub use crate::loader::space::mount_table;
+        #[cfg(feature = "loader")]
+        pub use crate::loader::{declare::DeclaredDataset, serve::serve_dataset};
         pub use crate::invoke::function::{answer, Declared, Stopwatch};
         #[cfg(fuzzing)]
         pub use crate::process::fuzzing;

@@ -44,6 +44,8 @@ pub use serve::{serve_before_main, serve_if_worker};
 pub(crate) use wait::{wait, Wake};
 #[cfg(feature = "serde")]
 pub use wire::serde::Serde;
+#[cfg(feature = "loader")]
+pub(crate) use wire::Attachment;
 pub use wire::Wire;
 pub(crate) use wire::{Codec, Decoder, Encoder};
 pub(crate) use worker::{Event, Options, Worker};

@@ -64,6 +64,10 @@ pub(super) fn reserve<T>(count: usize) -> Result<Vec<T>, MessageError> {
     Ok(items)
 }
 
+/// A part of a value that travels beside the message, which holds only its number.
+#[cfg(feature = "loader")]
+pub(crate) type Attachment = std::sync::Arc<dyn std::any::Any + Send + Sync>;
+
 /// A message being put together. It borrows large byte strings, and copies the rest.
 #[derive(Debug, Default)]
 pub struct Encoder<'a> {
@@ -71,6 +75,9 @@ pub struct Encoder<'a> {
     /// Each with the position in `copied` before which it belongs.
     borrowed: Vec<(usize, &'a [u8])>,
     borrowed_size: usize,
+    /// `None` unless the sender can carry them.
+    #[cfg(feature = "loader")]
+    pub(crate) attachments: Option<Vec<Attachment>>,
 }
 
 impl<'a> Encoder<'a> {
@@ -140,11 +147,18 @@ impl<'a> Encoder<'a> {
 pub struct Decoder {
     bytes: Vec<u8>,
     position: usize,
+    #[cfg(feature = "loader")]
+    pub(crate) attachments: Vec<Attachment>,
 }
 
 impl Decoder {
     pub(crate) fn new(bytes: Vec<u8>) -> Self {
-        Self { bytes, position: 0 }
+        Self {
+            bytes,
+            position: 0,
+            #[cfg(feature = "loader")]
+            attachments: Vec::new(),
+        }
     }
 
     pub(crate) fn get<T: Wire>(&mut self) -> Result<T, MessageError> {
@@ -189,8 +203,9 @@ impl Decoder {
         }
         self.take(count)?;
         let end = self.position;
-        let rest = Self::new(copy(&self.bytes[end..])?);
-        let mut bytes = std::mem::replace(self, rest).bytes;
+        let rest = copy(&self.bytes[end..])?;
+        let mut bytes = std::mem::replace(&mut self.bytes, rest);
+        self.position = 0;
         bytes.truncate(end);
         bytes.drain(..end - count);
         Ok(bytes)

@@ -8,6 +8,8 @@ pub(crate) mod current;
 pub(crate) mod descriptor;
 pub(crate) mod hooks;
 pub(crate) mod image;
+#[cfg(feature = "loader")]
+pub(crate) mod memory;
 pub(crate) mod poll;
 pub(crate) mod signal;
 pub(crate) mod socket;

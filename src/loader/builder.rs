@@ -1,0 +1,222 @@
+//! Setting a loader up.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::time::Duration;
+
+use super::dataset::DatasetError;
+use super::declare::DatasetFn;
+use super::epochs::{Batching, Loader};
+use super::error::LoadError;
+use super::memory::SharedMemory;
+use super::order::Sampler;
+use super::protocol::Fault;
+use super::settings::Settings;
+use crate::process::{Declaration, Decoder, Encoder, Launcher, MessageError, Wire};
+
+/// The settings of a [`Loader`]. Get one from [`Loader::builder`].
+#[must_use]
+pub struct LoaderBuilder<B> {
+    function: &'static Declaration,
+    argument: Result<Vec<u8>, MessageError>,
+    batching: Batching<B>,
+    sampler: Option<Sampler>,
+    settings: Settings,
+}
+
+impl<B: Wire + 'static> Loader<B> {
+    /// Starts to set up a loader whose dataset is `function` of `argument`.
+    pub fn builder<A: Wire + 'static>(function: DatasetFn<A, B>, argument: &A) -> LoaderBuilder<B> {
+        let declared = function();
+        let build = declared.build;
+        let bytes = |encoder: Encoder<'_>| {
+            let mut bytes = Vec::with_capacity(encoder.len());
+            (encoder.slices()).for_each(|slice| bytes.extend_from_slice(&slice));
+            bytes
+        };
+        LoaderBuilder {
+            function: declared.declaration,
+            argument: Encoder::of(argument).map(bytes),
+            batching: Batching {
+                build: Box::new(move |argument| build(argument.finish()?)),
+                decode: Box::new(|body: Decoder| body.finish().map_err(Fault::Undelivered)),
+            },
+            sampler: None,
+            settings: Settings::default(),
+        }
+    }
+}
+
+impl<S: 'static> LoaderBuilder<Vec<S>> {
+    /// Turns batching off: the loader gives each sample as it is, and not in a `Vec`.
+    pub fn unbatched(mut self) -> LoaderBuilder<S> {
+        fn only<S>(batch: Vec<S>) -> Result<S, String> {
+            let count = batch.len();
+            let wrong = |_| format!("an unbatched loader needs one sample at a time, not {count}");
+            <[S; 1]>::try_from(batch)
+                .map(|[sample]| sample)
+                .map_err(wrong)
+        }
+        let Batching { build, decode } = self.batching;
+        self.settings.is_unbatched = true;
+        LoaderBuilder {
+            function: self.function,
+            argument: self.argument,
+            batching: Batching {
+                build: Box::new(move |argument| {
+                    Ok(build(argument)?.collate(|batch| only(batch).map_err(DatasetError::from)))
+                }),
+                decode: Box::new(move |body| only(decode(body)?).map_err(Fault::Failed)),
+            },
+            sampler: self.sampler,
+            settings: self.settings,
+        }
+    }
+}
+
+impl<B> LoaderBuilder<B> {
+    /// The samples in a batch, from 1 to 2²⁸. The default is 1.
+    pub fn batch_size(mut self, size: usize) -> Self {
+        self.settings.batch_size = Some(size);
+        self
+    }
+
+    /// Whether an indexed dataset comes in a new order in each epoch. The default is no.
+    pub fn shuffle(mut self, shuffle: bool) -> Self {
+        self.settings.shuffle = shuffle;
+        self
+    }
+
+    /// Whether to leave out a short last batch: for a stream, each worker's. The default is no.
+    pub fn drop_last(mut self, drop_last: bool) -> Self {
+        self.settings.drop_last = drop_last;
+        self
+    }
+
+    /// Has `sampler` choose the indices of each batch, in place of a batch size, shuffle and
+    /// drop-last. It runs in the caller, and is given the dataset's length and the epoch.
+    pub fn batch_sampler<I>(
+        mut self,
+        mut sampler: impl FnMut(usize, u64) -> I + Send + 'static,
+    ) -> Self
+    where
+        I: IntoIterator<Item = Vec<usize>>,
+        I::IntoIter: Send + 'static,
+    {
+        self.sampler = Some(Box::new(move |len, epoch| {
+            Box::new(sampler(len, epoch).into_iter())
+        }));
+        self.settings.has_sampler = true;
+        self
+    }
+
+    /// The base seed, from which the shuffle order and every other seed follow. The default is 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.settings.seed = seed;
+        self
+    }
+
+    /// The number of worker processes, up to 4,096.
+    ///
+    /// With 0, the default, the dataset runs in the caller, and the settings of workers, timeouts
+    /// among them, have no effect.
+    pub fn workers(mut self, count: usize) -> Self {
+        self.settings.workers = count;
+        self
+    }
+
+    /// How many batches each worker may be ahead of the consumer, from 1 to 4,096. The default is 2.
+    pub fn prefetch(mut self, batches: usize) -> Self {
+        self.settings.prefetch = batches;
+        self
+    }
+
+    /// Whether batches arrive in order, which is the default, or each as soon as it is ready.
+    pub fn in_order(mut self, in_order: bool) -> Self {
+        self.settings.in_order = in_order;
+        self
+    }
+
+    /// Whether the workers and their datasets live on from one epoch to the next. The default is no.
+    pub fn persistent_workers(mut self, persistent: bool) -> Self {
+        self.settings.persistent = persistent;
+        self
+    }
+
+    /// Replaces a worker that dies, and asks the new one for its batches. A batch on which workers
+    /// die is tried again up to this many times. The default is 0. It is for indexed datasets only.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.settings.retries = retries;
+        self
+    }
+
+    /// The longest wait for a batch. A worker's start does not count. The default is no limit.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = Some(timeout);
+        self
+    }
+
+    /// The longest wait for each of the two steps of a worker's start: for the process, by default
+    /// 30 s, and for the dataset function and the hooks, by default the [`timeout`](Self::timeout).
+    pub fn start_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.start_timeout = Some(timeout);
+        self.settings.process.start_timeout = timeout;
+        self
+    }
+
+    /// How large arrays travel. The default is [`SharedMemory::Reused`].
+    pub fn shared_memory(mut self, mode: SharedMemory) -> Self {
+        self.settings.shared_memory = mode;
+        self
+    }
+
+    /// The most bytes of shared memory, of which each worker gets an equal part. Arrays that the
+    /// consumer keeps count, and those that do not fit go through the socket.
+    ///
+    /// The default is half of the machine's memory.
+    pub fn shared_memory_budget(mut self, bytes: u64) -> Self {
+        self.settings.budget = Some(bytes);
+        self
+    }
+
+    /// Starts workers with this command, and not by running this program again.
+    pub fn launcher(mut self, launcher: Launcher) -> Self {
+        self.settings.process.launcher = Some(launcher);
+        self
+    }
+
+    /// Sets an environment variable in the workers.
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        let variable = (name.as_ref().into(), value.as_ref().into());
+        self.settings.process.environment.push(variable);
+        self
+    }
+
+    /// Starts the workers, and waits until the first has built its dataset.
+    ///
+    /// # Errors
+    ///
+    /// [`LoadError::Setting`] for a bad setting, or whatever kept the first worker from building
+    /// its dataset.
+    pub fn build(self) -> Result<Loader<B>, LoadError> {
+        self.settings.check()?;
+        let argument = (self.argument)
+            .map_err(|error| LoadError::from_fault(Fault::Undelivered(error), None, None))?;
+        Loader::start(
+            self.function,
+            argument,
+            self.settings,
+            self.batching,
+            self.sampler,
+        )
+    }
+}
+
+impl<B> fmt::Debug for LoaderBuilder<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("LoaderBuilder"))
+            .field("function", self.function)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,193 @@
+//! What a loader loads from.
+
+use std::fmt;
+
+use super::info::WorkerInfo;
+
+/// Any error of a dataset. Its text, with that of its sources, reaches the consumer.
+pub type DatasetError = Box<dyn std::error::Error + Send + Sync>;
+
+type Made<T> = Result<T, DatasetError>;
+type Fetch<B> = Box<dyn FnMut(&[Key]) -> Made<B> + Send>;
+type Hook = Box<dyn FnOnce(WorkerInfo) -> Made<()> + Send>;
+
+/// Which sample to get, and the seed for its random choices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub(super) index: usize,
+    pub(super) seed: u64,
+}
+
+impl Key {
+    /// The sample's index, which is below the dataset's length.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// A seed that depends only on the loader's seed, the epoch and the index. A dataset that draws
+    /// from nothing else gives the same batches for any number of workers.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+}
+
+/// A source of batches of type `B`. Build one inside [`dataset_fn!`](crate::dataset_fn).
+///
+/// A batch starts as a `Vec` of samples, and [`collate`](Self::collate) makes something else of it.
+/// In the end it must be a [`Wire`](crate::invoke::Wire) type, which may hold any number of
+/// [`Array`](super::Array)s.
+///
+/// ```
+/// use forkpool::loader::{Array, Dataset};
+///
+/// let squares = Dataset::indexed(1000, |key| Ok((key.index() as f32).powi(2)))
+///     .collate(|samples| Ok(Array::from(&samples[..])));
+///
+/// let evens = Dataset::stream(|worker| {
+///     let share = (worker.id()..1000).step_by(worker.count() as usize);
+///     Ok(share.map(|number| Ok(2 * number)))
+/// });
+/// ```
+#[must_use]
+pub struct Dataset<B> {
+    pub(super) source: Source<B>,
+    pub(super) hooks: Vec<Hook>,
+}
+
+pub(super) enum Source<B> {
+    Indexed(usize, Fetch<B>),
+    /// Gives `None` once it is drained.
+    Stream(Box<dyn FnMut(Pull) -> Made<Option<B>> + Send>),
+}
+
+/// A request for a stream's next batch.
+pub(super) struct Pull {
+    /// Set at the start of an epoch.
+    pub(super) open: Option<WorkerInfo>,
+    pub(super) size: usize,
+    pub(super) drop_last: bool,
+}
+
+impl<S: 'static> Dataset<Vec<S>> {
+    /// `len` samples, any of which `get` can make. If it fails, so does the sample's batch.
+    pub fn indexed(
+        len: usize,
+        mut get: impl FnMut(Key) -> Result<S, DatasetError> + Send + 'static,
+    ) -> Self {
+        let mut get = move |key: Key| {
+            get(key).map_err(|error| format!("sample {}: {}", key.index, describe(&error)).into())
+        };
+        Self::in_batches(len, move |keys| {
+            keys.iter().copied().map(&mut get).collect()
+        })
+    }
+
+    /// The samples of an iterator, which each worker opens anew in each epoch.
+    ///
+    /// `open` should take the worker's own share of the data. In a loader with no workers it is
+    /// told that it is worker 0 of 1.
+    ///
+    /// An `Err` item reaches the consumer, and the stream goes on with no sample lost. A panic, or
+    /// an error of `open`, ends that worker's stream for the epoch.
+    pub fn stream<I>(
+        mut open: impl FnMut(WorkerInfo) -> Result<I, DatasetError> + Send + 'static,
+    ) -> Self
+    where
+        S: Send,
+        I: IntoIterator<Item = Result<S, DatasetError>>,
+        I::IntoIter: Send + 'static,
+    {
+        let (mut rest, mut samples) = (None, Vec::new());
+        Self::from_source(Source::Stream(Box::new(move |pull| {
+            if let Some(worker) = pull.open {
+                (rest, samples) = (None, Vec::new());
+                rest = Some(open(worker)?.into_iter());
+            }
+            while samples.len() < pull.size {
+                // Taken out, so that an iterator that ends or panics is not asked again.
+                let Some(mut items) = rest.take() else { break };
+                let Some(item) = items.next() else { break };
+                rest = Some(items);
+                samples.push(item?);
+            }
+            let least = if pull.drop_last { pull.size } else { 1 };
+            Ok(Some(std::mem::take(&mut samples)).filter(|batch| batch.len() >= least))
+        })))
+    }
+}
+
+impl<B: 'static> Dataset<B> {
+    /// `len` samples, of which `get` makes a whole batch at a time. This is the way to decode
+    /// straight into an [`ArrayMut`](super::ArrayMut).
+    pub fn in_batches(
+        len: usize,
+        get: impl FnMut(&[Key]) -> Result<B, DatasetError> + Send + 'static,
+    ) -> Self {
+        Self::from_source(Source::Indexed(len, Box::new(get)))
+    }
+
+    fn from_source(source: Source<B>) -> Self {
+        let hooks = Vec::new();
+        Self { source, hooks }
+    }
+
+    /// Passes each batch through `collate`, in the worker.
+    pub fn collate<C: 'static>(
+        self,
+        mut collate: impl FnMut(B) -> Result<C, DatasetError> + Send + 'static,
+    ) -> Dataset<C> {
+        let source = match self.source {
+            Source::Indexed(len, mut get) => {
+                Source::Indexed(len, Box::new(move |keys| collate(get(keys)?)))
+            }
+            Source::Stream(mut next) => Source::Stream(Box::new(move |pull| {
+                next(pull)?.map(&mut collate).transpose()
+            })),
+        };
+        let hooks = self.hooks;
+        Dataset { source, hooks }
+    }
+
+    /// Adds a hook that each worker process runs once, before its first sample. A loader with no
+    /// workers does not run it.
+    ///
+    /// If it fails, the error takes the place of each batch that the worker is asked for in that
+    /// epoch, or of its whole stream.
+    pub fn on_worker_start(
+        mut self,
+        hook: impl FnOnce(WorkerInfo) -> Result<(), DatasetError> + Send + 'static,
+    ) -> Self {
+        self.hooks.push(Box::new(hook));
+        self
+    }
+}
+
+impl<B> Source<B> {
+    /// `None` for a stream.
+    pub(super) fn len(&self) -> Option<usize> {
+        match *self {
+            Self::Indexed(len, _) => Some(len),
+            Self::Stream(_) => None,
+        }
+    }
+}
+
+impl<B> fmt::Debug for Dataset<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Dataset").field("len", &self.source.len())).finish_non_exhaustive()
+    }
+}
+
+/// An error's text, and that of each source that it does not already hold.
+pub(super) fn describe(error: &DatasetError) -> String {
+    /// A faulty `source` may lead in a circle.
+    const MAX_SOURCES: usize = 32;
+    let mut text = error.to_string();
+    for source in std::iter::successors(error.source(), |error| error.source()).take(MAX_SOURCES) {
+        let source = source.to_string();
+        if !text.contains(&source) {
+            text = format!("{text}: {source}");
+        }
+    }
+    text
+}

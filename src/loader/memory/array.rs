@@ -1,0 +1,271 @@
+//! Typed arrays, wherever their bytes lie.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::arena::{Block, Draft};
+use super::borrower::Loan;
+use super::heap::{Heap, ALIGNMENT};
+use crate::process::{Codec, Decoder, Encoder, MessageError};
+
+/// The bytes in `len` items, if a slice can be so long.
+fn size_of_items<T>(len: usize) -> Option<usize> {
+    const {
+        assert!(size_of::<T>() > 0, "an array's items must have a size");
+        assert!(
+            align_of::<T>() <= ALIGNMENT,
+            "an array is aligned to only 64 bytes"
+        );
+    }
+    (len.checked_mul(size_of::<T>())).filter(|&size| isize::try_from(size).is_ok())
+}
+
+/// An array of plain data that is being filled. It derefs to a slice, aligned to 64 bytes.
+///
+/// In a loader's worker, one of 32 KiB or more lies in shared memory. Any other is on the heap.
+///
+/// ```
+/// use forkpool::loader::{Array, ArrayMut};
+///
+/// let mut labels = ArrayMut::<u32>::zeroed(3);
+/// labels[1] = 7;
+/// let labels: Array<u32> = labels.freeze();
+/// assert_eq!(labels[..], [0, 7, 0]);
+/// ```
+///
+/// It cannot be part of a batch until it is frozen, so a worker cannot write what it has sent:
+///
+/// ```compile_fail,E0277
+/// use forkpool::loader::{ArrayMut, Dataset, DatasetError};
+///
+/// forkpool::dataset_fn! {
+///     fn thawed() -> Result<Dataset<ArrayMut<u8>>, DatasetError> {
+///         Ok(Dataset::in_batches(1, |_| Ok(ArrayMut::zeroed(1))))
+///     }
+/// }
+/// ```
+pub struct ArrayMut<T> {
+    memory: Writable,
+    size: usize,
+    items: PhantomData<T>,
+}
+
+enum Writable {
+    Heap(Heap),
+    Shared(Draft),
+}
+
+impl<T: Pod> ArrayMut<T> {
+    /// `len` items, all of whose bytes are zero.
+    ///
+    /// # Panics
+    ///
+    /// If they take more than `isize::MAX` bytes.
+    #[must_use]
+    pub fn zeroed(len: usize) -> Self {
+        let mut array = Self::for_overwrite(len);
+        if matches!(&array.memory, Writable::Shared(draft) if !draft.is_new) {
+            bytemuck::fill_zeroes(&mut array);
+        }
+        array
+    }
+
+    /// `len` items that hold zeros, or what an earlier array of this worker left there. It saves a
+    /// pass over an array all of which you will write.
+    ///
+    /// # Panics
+    ///
+    /// If they take more than `isize::MAX` bytes.
+    #[must_use]
+    pub fn for_overwrite(len: usize) -> Self {
+        let size = size_of_items::<T>(len).expect("the array is too large");
+        let on_heap = || Writable::Heap(Heap::zeroed(size));
+        Self {
+            memory: Draft::allocate(size).map_or_else(on_heap, Writable::Shared),
+            size,
+            items: PhantomData,
+        }
+    }
+
+    /// Ends the writing, with no copy.
+    #[must_use]
+    pub fn freeze(self) -> Array<T> {
+        let memory = match self.memory {
+            Writable::Heap(heap) => Frozen::Heap(Arc::new(heap)),
+            Writable::Shared(draft) => match draft.freeze(self.size) {
+                Ok(block) => Frozen::Own(Arc::new(block)),
+                Err(copy) => Frozen::Heap(Arc::new(copy)),
+            },
+        };
+        Array {
+            memory,
+            size: self.size,
+            items: PhantomData,
+        }
+    }
+}
+
+impl<T: Pod> Deref for ArrayMut<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        let bytes = match &self.memory {
+            Writable::Heap(heap) => heap.bytes(),
+            Writable::Shared(draft) => draft.bytes(),
+        };
+        bytemuck::cast_slice(&bytes[..self.size])
+    }
+}
+
+impl<T: Pod> DerefMut for ArrayMut<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        let bytes = match &mut self.memory {
+            Writable::Heap(heap) => heap.bytes_mut(),
+            Writable::Shared(draft) => draft.bytes_mut(),
+        };
+        bytemuck::cast_slice_mut(&mut bytes[..self.size])
+    }
+}
+
+impl<T: Pod> AsMut<[T]> for ArrayMut<T> {
+    fn as_mut(&mut self) -> &mut [T] {
+        self
+    }
+}
+
+/// An array of plain data in a batch. It derefs to a slice, aligned to 64 bytes.
+///
+/// A large one reaches the consumer in shared memory, with no copy. It stays as it is for as long
+/// as you keep it, on any thread, whatever becomes of the worker and the loader. A clone shares the
+/// memory. Make one with [`ArrayMut`], or copy a slice.
+#[derive(Clone)]
+pub struct Array<T> {
+    memory: Frozen,
+    size: usize,
+    items: PhantomData<T>,
+}
+
+#[derive(Clone)]
+enum Frozen {
+    Heap(Arc<Heap>),
+    /// In the worker that made it.
+    Own(Arc<Block>),
+    /// In that worker's parent.
+    Borrowed(Arc<Loan>),
+}
+
+impl<T> Array<T> {
+    /// Whether it lies in shared memory, and not on the heap.
+    pub fn is_shared(&self) -> bool {
+        !matches!(self.memory, Frozen::Heap(_))
+    }
+
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        let bytes = match &self.memory {
+            Frozen::Heap(heap) => heap.bytes(),
+            Frozen::Own(block) => block.bytes(),
+            Frozen::Borrowed(loan) => loan.bytes(),
+        };
+        &bytes[..self.size]
+    }
+}
+
+impl<T: Pod> Deref for Array<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(self.bytes())
+    }
+}
+
+impl<T: Pod> From<&[T]> for Array<T> {
+    fn from(items: &[T]) -> Self {
+        let mut array = ArrayMut::for_overwrite(items.len());
+        array.copy_from_slice(items);
+        array.freeze()
+    }
+}
+
+impl<T: Pod> From<ArrayMut<T>> for Array<T> {
+    fn from(array: ArrayMut<T>) -> Self {
+        array.freeze()
+    }
+}
+
+impl<'a, T: Pod> IntoIterator for &'a Array<T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+macro_rules! like_a_slice {
+    ($($array:ident)*) => {$(
+        impl<T: Pod> AsRef<[T]> for $array<T> {
+            fn as_ref(&self) -> &[T] {
+                self
+            }
+        }
+
+        impl<T: Pod + PartialEq> PartialEq for $array<T> {
+            fn eq(&self, other: &Self) -> bool {
+                **self == **other
+            }
+        }
+
+        impl<T: Pod + Eq> Eq for $array<T> {}
+
+        impl<T: Pod + fmt::Debug> fmt::Debug for $array<T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                (**self).fmt(f)
+            }
+        }
+    )*};
+}
+like_a_slice!(Array ArrayMut);
+
+/// The length, and then the number of an attachment or else the bytes.
+impl<T: Pod> Codec for Array<T> {
+    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
+        encoder.put_u64(self.len() as u64);
+        if let (Frozen::Own(block), Some(attachments)) = (&self.memory, &mut encoder.attachments) {
+            let number = attachments.len();
+            attachments.push(block.clone());
+            encoder.put(&true)?;
+            encoder.copy(&number.to_ne_bytes());
+        } else {
+            encoder.put(&false)?;
+            encoder.borrow(self.bytes());
+        }
+        Ok(())
+    }
+
+    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
+        let outside = || MessageError::malformed("an array lies outside its memory");
+        let (len, attachment): (u64, Option<usize>) = decoder.get()?;
+        let size = (usize::try_from(len).ok().and_then(size_of_items::<T>)).ok_or_else(outside)?;
+        let memory = match attachment {
+            None => Frozen::Heap(Arc::new(Heap::copy_of(decoder.take(size)?)?)),
+            Some(number) => (decoder.attachments.get(number).cloned())
+                .and_then(|attachment| attachment.downcast::<Loan>().ok())
+                .filter(|loan| size <= loan.bytes().len())
+                .map(Frozen::Borrowed)
+                .ok_or_else(outside)?,
+        };
+        Ok(Self {
+            memory,
+            size,
+            items: PhantomData,
+        })
+    }
+}

@@ -1,0 +1,274 @@
+//! In the parent: maps what a worker lends, and returns it when the consumer lets go.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::forks::ForkWatch;
+use super::terms::{Allowance, SegmentId, Settlement, SharedMemory, Statement};
+use crate::fork::Generation;
+use crate::process::{Attachment, MessageError};
+use crate::sys::process::memory::{physical_memory, Access, Mapping, MemoryFile};
+
+// Every ordering here is Relaxed: the counts and the flag publish nothing.
+
+/// A quarter of the mappings that Linux allows a process by default. With none left, `malloc` fails.
+const MAX_SEGMENTS: usize = 16_384;
+/// The segments that this process has mapped, for all of its loaders.
+static SEGMENTS: AtomicUsize = AtomicUsize::new(0);
+
+/// One loader's use of shared memory.
+#[derive(Debug)]
+pub(in crate::loader) struct Account {
+    mode: SharedMemory,
+    budget: u64,
+    workers: usize,
+    /// What the consumer still holds of workers that are gone.
+    orphaned_bytes: AtomicUsize,
+    /// The segments of the workers that are not.
+    live_segments: AtomicUsize,
+    has_warned: AtomicBool,
+}
+
+impl Account {
+    pub(in crate::loader) fn new(mode: SharedMemory, budget: Option<u64>, workers: usize) -> Self {
+        // A 32-bit process runs out of addresses first.
+        let memory = physical_memory().unwrap_or(u64::MAX).min(isize::MAX as u64);
+        Self {
+            mode,
+            budget: budget.unwrap_or(memory / 2),
+            workers,
+            orphaned_bytes: AtomicUsize::new(0),
+            live_segments: AtomicUsize::new(0),
+            has_warned: AtomicBool::new(false),
+        }
+    }
+
+    /// A worker's equal part of what others have left.
+    fn allowance(&self) -> Allowance {
+        let bytes = (self.budget).saturating_sub(self.orphaned_bytes.load(Relaxed) as u64);
+        let others = (SEGMENTS.load(Relaxed)).saturating_sub(self.live_segments.load(Relaxed));
+        Allowance {
+            mode: self.mode,
+            bytes: bytes / self.workers as u64,
+            segments: MAX_SEGMENTS.saturating_sub(others) / self.workers,
+        }
+    }
+}
+
+/// A segment, mapped to be read.
+struct View {
+    mapping: Mapping,
+    account: Arc<Account>,
+    is_orphan: AtomicBool,
+}
+
+impl View {
+    fn map(fd: OwnedFd, account: &Arc<Account>) -> Result<Self, MessageError> {
+        let access = match account.mode {
+            SharedMemory::Sealed => Access::Sealed,
+            SharedMemory::Reused | SharedMemory::Off => Access::Read,
+        };
+        let refused = |error| MessageError::malformed(format!("a segment is unusable: {error}"));
+        let file = MemoryFile::received(fd, access).map_err(refused)?;
+        let mapping = file.map(access).map_err(|error| match error.kind() {
+            std::io::ErrorKind::OutOfMemory => MessageError::OutOfMemory { size: file.size() },
+            _ => refused(error),
+        })?;
+        SEGMENTS.fetch_add(1, Relaxed);
+        account.live_segments.fetch_add(1, Relaxed);
+        Ok(Self {
+            mapping,
+            account: account.clone(),
+            is_orphan: AtomicBool::new(false),
+        })
+    }
+
+    /// Charges the segment to the loader, as its worker no longer answers for it.
+    fn orphan(&self) {
+        self.is_orphan.store(true, Relaxed);
+        self.account.live_segments.fetch_sub(1, Relaxed);
+        (self.account.orphaned_bytes).fetch_add(self.mapping.size(), Relaxed);
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        SEGMENTS.fetch_sub(1, Relaxed);
+        if *self.is_orphan.get_mut() {
+            (self.account.orphaned_bytes).fetch_sub(self.mapping.size(), Relaxed);
+        }
+    }
+}
+
+type Returns = Mutex<Vec<(SegmentId, bool)>>;
+
+/// The right to read a segment. Its worker does not write there until this is dropped.
+pub(super) struct Loan {
+    id: SegmentId,
+    view: Arc<View>,
+    returns: Arc<Returns>,
+    generation: Generation,
+    forks: ForkWatch,
+}
+
+impl Loan {
+    pub(super) fn bytes(&self) -> &[u8] {
+        let mapping = &self.view.mapping;
+        // SAFETY: the mapping lives as long as `self`, and its file cannot shrink. The worker wrote
+        // it before it sent the loan, and writes again only after `drop` has returned the loan.
+        unsafe { std::slice::from_raw_parts(mapping.start(), mapping.size()) }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        // In a forked child the lock may be held for ever, and the loan is the parent's to return.
+        if self.generation == Generation::current() {
+            let mut returns = self.returns.lock().unwrap_or_else(PoisonError::into_inner);
+            returns.push((self.id, !self.forks.saw_fork()));
+        }
+    }
+}
+
+/// The parent's side of one worker's segments.
+pub(in crate::loader) struct Borrower {
+    account: Arc<Account>,
+    /// Kept between loans, because mapping a segment anew costs a fault for every few pages.
+    views: BTreeMap<SegmentId, Arc<View>>,
+    returns: Arc<Returns>,
+    /// For the batch that comes next.
+    loans: Vec<Attachment>,
+}
+
+impl Borrower {
+    pub(in crate::loader) fn new(account: Arc<Account>) -> Self {
+        Self {
+            account,
+            views: BTreeMap::new(),
+            returns: Arc::default(),
+            loans: Vec::new(),
+        }
+    }
+
+    /// What to tell the worker with a request.
+    pub(in crate::loader) fn settlement(&self) -> Settlement {
+        let mut returns = self.returns.lock().unwrap_or_else(PoisonError::into_inner);
+        Settlement {
+            allowance: self.account.allowance(),
+            returned: std::mem::take(&mut returns),
+        }
+    }
+
+    /// Maps the new segments, and closes their files.
+    pub(in crate::loader) fn accept(
+        &mut self,
+        statement: Statement,
+        files: Vec<OwnedFd>,
+    ) -> Result<(), MessageError> {
+        let unknown = || MessageError::malformed("it names a segment wrongly");
+        for id in &statement.retired {
+            self.views.remove(id).ok_or_else(unknown)?.orphan();
+        }
+        for (id, file) in statement.new.into_iter().zip(files) {
+            if self.views.contains_key(&id) {
+                return Err(unknown());
+            }
+            (self.views).insert(id, Arc::new(View::map(file, &self.account)?));
+        }
+        self.loans.clear();
+        for id in statement.lent {
+            self.loans.push(Arc::new(Loan {
+                id,
+                view: self.views.get(&id).ok_or_else(unknown)?.clone(),
+                returns: self.returns.clone(),
+                generation: Generation::current(),
+                forks: ForkWatch::start(),
+            }));
+        }
+        if let Some(reason) = statement.refusal {
+            if !self.account.has_warned.swap(true, Relaxed) {
+                log::warn!(target: "forkpool", "large arrays are copied through a socket: {reason}");
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::loader) fn take_loans(&mut self) -> Vec<Attachment> {
+        std::mem::take(&mut self.loans)
+    }
+}
+
+impl Drop for Borrower {
+    fn drop(&mut self) {
+        self.views.values().for_each(|view| view.orphan());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use super::*;
+    use crate::loader::Array;
+    use crate::process::Encoder;
+
+    const SIZE: usize = 4096;
+
+    /// What the parent makes of a worker that sends `file`, and calls it `len` numbers.
+    fn receive(mode: SharedMemory, file: impl AsFd, lent: u64, len: u64) -> Result<usize, String> {
+        let mut borrower = Borrower::new(Arc::new(Account::new(mode, None, 1)));
+        let statement = Statement {
+            new: vec![7],
+            lent: vec![lent],
+            ..Statement::default()
+        };
+        let files = vec![file.as_fd().try_clone_to_owned().unwrap()];
+        let mut body = Encoder::of(&(len, Some(0_usize))).unwrap().to_decoder();
+        let array = borrower.accept(statement, files).and_then(|()| {
+            body.attachments = borrower.take_loans();
+            body.finish::<Array<u32>>()
+        });
+        array
+            .map(|array| array.len())
+            .map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn an_array_cannot_reach_past_its_segment() {
+        let file = MemoryFile::create(SIZE).unwrap();
+        assert_eq!(receive(SharedMemory::Reused, &file, 7, 1024), Ok(1024));
+        for len in [1025, 1 << 30, 1 << 62, u64::MAX] {
+            assert!(
+                receive(SharedMemory::Reused, &file, 7, len).is_err(),
+                "{len}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_unknown_segment_is_refused() {
+        let file = MemoryFile::create(SIZE).unwrap();
+        let error = receive(SharedMemory::Reused, file, 8, 1).unwrap_err();
+        assert!(error.contains("names a segment"), "{error}");
+    }
+
+    #[test]
+    fn a_file_that_could_shrink_is_refused() {
+        let file = std::fs::File::open(std::env::current_exe().unwrap()).unwrap();
+        let error = receive(SharedMemory::Reused, file, 7, 1).unwrap_err();
+        assert!(error.contains("unusable"), "{error}");
+    }
+
+    #[test]
+    fn a_sealed_loader_takes_only_what_cannot_be_written() {
+        let file = MemoryFile::create(SIZE).unwrap();
+        let error = receive(SharedMemory::Sealed, &file, 7, 1).unwrap_err();
+        assert!(error.contains("not sealed"), "{error}");
+        file.seal_writes().unwrap();
+        assert_eq!(receive(SharedMemory::Sealed, &file, 7, 1), Ok(1));
+    }
+}

@@ -1,0 +1,81 @@
+//! In a worker: keeps each segment as it is while the parent reads it.
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+
+use super::arena::{Arena, Block};
+use super::terms::{SegmentId, Settlement, Statement};
+use crate::process::{Attachment, MessageError};
+
+#[derive(Default)]
+pub(in crate::loader) struct Lender {
+    /// With the number of loans: a dataset may put one array in many batches.
+    lent: BTreeMap<SegmentId, (Arc<Block>, usize)>,
+    has_warned: bool,
+}
+
+impl Lender {
+    /// Takes back what the parent has returned, at the start of a request.
+    pub(in crate::loader) fn settle(&mut self, settlement: Settlement) {
+        for (id, is_reusable) in settlement.returned {
+            let (block, loans) = self.lent.get_mut(&id).expect("the segment was lent");
+            if !is_reusable {
+                block.forbid_reuse();
+            }
+            *loans -= 1;
+            if *loans == 0 {
+                self.lent.remove(&id);
+            }
+        }
+        Arena::open().begin_request(settlement.allowance);
+    }
+
+    /// Has `send` tell the parent of a batch's arrays, if there is anything to tell. After an
+    /// error, none of them is lent.
+    pub(in crate::loader) fn lend(
+        &mut self,
+        arrays: Vec<Attachment>,
+        send: impl Fn(&Statement, &[BorrowedFd<'_>]) -> Result<(), MessageError>,
+    ) -> Result<(), MessageError> {
+        let blocks: Vec<Arc<Block>> = (arrays.into_iter())
+            .map(|array| array.downcast().expect("only blocks are attached"))
+            .collect();
+        let mut statement = Statement::default();
+        let mut files = Vec::new();
+        let mut arena = Arena::open();
+        for id in blocks.iter().map(|block| block.id()) {
+            statement.lent.push(id);
+            if let Some(file) = arena.unsent.remove(&id) {
+                statement.new.push(id);
+                files.push(file);
+            }
+        }
+        statement.retired = std::mem::take(&mut arena.retired);
+        statement.refusal = arena.refusal.take().filter(|_| !self.has_warned);
+        // Sending may wait for the consumer, and the dataset's other threads should not.
+        drop(arena);
+        if blocks.is_empty() && statement.retired.is_empty() && statement.refusal.is_none() {
+            return Ok(());
+        }
+
+        let sent = send(
+            &statement,
+            &files.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
+        );
+        if let Err(error) = &sent {
+            Arena::open()
+                .unsent
+                .extend(statement.new.drain(..).zip(files));
+            statement.lent.clear();
+            statement.refusal = Some(error.to_string());
+            send(&statement, &[])?;
+        } else {
+            for block in blocks {
+                self.lent.entry(block.id()).or_insert((block, 0)).1 += 1;
+            }
+        }
+        self.has_warned |= statement.refusal.is_some();
+        sent
+    }
+}

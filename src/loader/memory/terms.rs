@@ -1,0 +1,98 @@
+//! What the two sides tell each other about segments.
+
+use crate::process::{Codec, Decoder, Encoder, MessageError};
+
+/// How a loader's large [`Array`](super::Array)s reach the consumer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum SharedMemory {
+    /// In shared memory, which the worker uses again once the consumer has dropped the array.
+    #[default]
+    Reused,
+    /// In shared memory that the kernel seals against writes, for decoders that may write through a
+    /// stray pointer. Each array then needs new pages, which is several times slower.
+    Sealed,
+    /// Copied through the socket.
+    Off,
+}
+
+/// A segment's name within its worker. None is used twice.
+pub(super) type SegmentId = u64;
+
+/// How much a worker may hold.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Allowance {
+    pub(super) mode: SharedMemory,
+    pub(super) bytes: u64,
+    pub(super) segments: usize,
+}
+
+/// From the parent, with each request.
+#[derive(Debug)]
+pub(in crate::loader) struct Settlement {
+    pub(super) allowance: Allowance,
+    /// The loans that have ended, and whether each segment may be written again.
+    pub(super) returned: Vec<(SegmentId, bool)>,
+}
+
+/// From a worker, before a batch.
+#[derive(Debug, Default)]
+pub(in crate::loader) struct Statement {
+    /// The segments that the worker has given up.
+    pub(super) retired: Vec<SegmentId>,
+    /// The segments whose descriptors come along.
+    pub(super) new: Vec<SegmentId>,
+    /// The segment of each of the batch's attachments.
+    pub(super) lent: Vec<SegmentId>,
+    /// Why a large array is not in shared memory.
+    pub(super) refusal: Option<String>,
+}
+
+impl Codec for Settlement {
+    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
+        encoder.copy(&[self.allowance.mode as u8]);
+        encoder.put(&self.allowance.bytes)?;
+        encoder.put(&self.allowance.segments)?;
+        encoder.put(&self.returned)
+    }
+
+    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
+        let (mode, bytes, segments, returned): (u8, _, _, _) = decoder.get()?;
+        let mode = [
+            SharedMemory::Reused,
+            SharedMemory::Sealed,
+            SharedMemory::Off,
+        ]
+        .into_iter()
+        .find(|&each| each as u8 == mode)
+        .ok_or_else(|| MessageError::malformed("shared memory has no such mode"))?;
+        let allowance = Allowance {
+            mode,
+            bytes,
+            segments,
+        };
+        Ok(Self {
+            allowance,
+            returned,
+        })
+    }
+}
+
+impl Codec for Statement {
+    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
+        encoder.put(&self.retired)?;
+        encoder.put(&self.new)?;
+        encoder.put(&self.lent)?;
+        encoder.put(&self.refusal)
+    }
+
+    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
+        let (retired, new, lent, refusal) = decoder.get()?;
+        Ok(Self {
+            retired,
+            new,
+            lent,
+            refusal,
+        })
+    }
+}

@@ -1,0 +1,49 @@
+//! Which samples make up each batch of an epoch.
+
+use super::error::LoadError;
+use super::protocol::Plan;
+use super::seeds::Seeds;
+use super::settings::Settings;
+
+/// The indices of an epoch's batches, in order.
+pub(super) type Batches = Box<dyn Iterator<Item = Vec<usize>> + Send>;
+/// The user's batch sampler: from the dataset's length and the epoch.
+pub(super) type Sampler = Box<dyn FnMut(usize, u64) -> Batches + Send>;
+
+/// The user's batches, from number `first`.
+pub(super) fn sampled(batches: Batches, first: usize) -> Plan {
+    Box::new(batches.fuse().enumerate().skip(first))
+}
+
+/// The batches of `len` samples, from number `first`.
+pub(super) fn plan(
+    settings: &Settings,
+    len: usize,
+    seeds: Seeds,
+    first: usize,
+) -> Result<Plan, LoadError> {
+    let (size, count) = (settings.batch_size(), settings.batch_count(len));
+    if first > count {
+        let reason = format!("an epoch of {count} batches cannot resume at batch {first}");
+        return Err(LoadError::setting(reason));
+    }
+    let order = settings.shuffle.then(|| shuffled(len, seeds)).transpose()?;
+    Ok(Box::new((first..count).map(move |number| {
+        let start = number * size;
+        let places = start..start + size.min(len - start);
+        let indices = match &order {
+            Some(order) => order[places].to_vec(),
+            None => places.collect(),
+        };
+        (number, indices)
+    })))
+}
+
+fn shuffled(len: usize, seeds: Seeds) -> Result<Vec<usize>, LoadError> {
+    let mut order = Vec::new();
+    (order.try_reserve_exact(len))
+        .map_err(|_| LoadError::setting(format!("there is no memory to shuffle {len} samples")))?;
+    order.extend(0..len);
+    seeds.shuffle(&mut order);
+    Ok(order)
+}

@@ -1,0 +1,127 @@
+//! What the parent and a worker tell each other.
+//!
+//! The parent sends a [`Brief`] with the dataset's argument, and the worker says that it has
+//! [`STARTED`]. Then it answers each [`Request`] in turn, until it is sent `None`.
+
+use super::info::WorkerInfo;
+use super::memory::Settlement;
+use super::seeds::Seeds;
+use crate::process::{Codec, Decoder, Encoder, MessageError, Panic};
+
+// The first byte of each message from a worker, and what follows it.
+/// A [`Started`].
+pub(super) const STARTED: &u8 = &0;
+/// The segments of the next answer.
+pub(super) const SEGMENTS: &u8 = &1;
+/// A batch.
+pub(super) const BATCH: &u8 = &2;
+/// A [`Fault`].
+pub(super) const FAULT: &u8 = &3;
+/// Nothing: the stream is drained, or the dataset has been dropped.
+pub(super) const END: &u8 = &4;
+
+/// The dataset's length, which a stream lacks, and whether the start hooks passed.
+pub(super) type Started = (Result<Option<usize>, Fault>, bool);
+
+/// An epoch, a job in it, and news of the shared memory.
+pub(super) type Request = (u64, Job, Settlement);
+
+/// A batch, or `None` from a drained stream.
+pub(super) type Answer<B> = Result<Option<B>, Fault>;
+
+/// What a worker is told at its start.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Brief {
+    pub(super) info: WorkerInfo,
+    pub(super) batch_size: usize,
+    pub(super) drop_last: bool,
+}
+
+/// The indices of the batches that are yet to be asked for, with their numbers.
+pub(super) type Plan = Box<dyn Iterator<Item = (usize, Vec<usize>)> + Send>;
+
+/// One batch to make.
+#[derive(Clone, Debug)]
+pub(super) enum Job {
+    Fetch(Vec<usize>),
+    /// The first of an epoch opens the stream.
+    Pull {
+        is_first: bool,
+    },
+}
+
+impl Job {
+    /// The plan's next batch and its number. With no plan, a pull from the stream.
+    pub(super) fn next(plan: &mut Option<Plan>, is_first: bool) -> Option<(Option<usize>, Self)> {
+        match plan {
+            Some(plan) => {
+                (plan.next()).map(|(number, indices)| (Some(number), Self::Fetch(indices)))
+            }
+            None => Some((None, Self::Pull { is_first })),
+        }
+    }
+}
+
+/// A failure that the worker outlives.
+#[derive(Clone, Debug)]
+pub(super) enum Fault {
+    Failed(String),
+    Panicked(Panic),
+    Undelivered(MessageError),
+}
+
+impl Codec for Brief {
+    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
+        encoder.put(&self.info.id)?;
+        encoder.put(&self.info.count)?;
+        encoder.put(&self.info.seeds.base)?;
+        encoder.put(&self.info.seeds.epoch)?;
+        encoder.put(&self.batch_size)?;
+        encoder.put(&self.drop_last)
+    }
+
+    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
+        let (id, count, base, epoch, batch_size, drop_last) = decoder.get()?;
+        let seeds = Seeds { base, epoch };
+        Ok(Self {
+            info: WorkerInfo { id, count, seeds },
+            batch_size,
+            drop_last,
+        })
+    }
+}
+
+impl Codec for Job {
+    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
+        match self {
+            Self::Fetch(indices) => encoder.put(&true).and(encoder.put(indices)),
+            Self::Pull { is_first } => encoder.put(&false).and(encoder.put(is_first)),
+        }
+    }
+
+    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
+        match decoder.get()? {
+            true => decoder.get().map(Self::Fetch),
+            false => decoder.get().map(|is_first| Self::Pull { is_first }),
+        }
+    }
+}
+
+impl Codec for Fault {
+    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
+        match self {
+            Self::Failed(message) => encoder.put(&0_u8).and(encoder.put(message)),
+            Self::Panicked(panic) => encoder.put(&1_u8).and(encoder.put(panic)),
+            Self::Undelivered(error) => encoder.put(&2_u8).and(encoder.put(error)),
+        }
+    }
+
+    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
+        match decoder.get::<u8>()? {
+            0 => decoder.get().map(Self::Failed),
+            1 => decoder.get().map(Self::Panicked),
+            2 => decoder.get().map(Self::Undelivered),
+            _ => Err(MessageError::malformed("a fault has no kind")),
+        }
+    }
+}
