@@ -29,6 +29,7 @@
 //! runs no hooks (`_Fork`, a raw `clone`), loops run inline.
 
 #[macro_use]
+#[cfg_attr(all(test, loom), allow(dead_code, unused_imports))]
 mod sys;
 
 mod error;
