@@ -1,0 +1,141 @@
+//! What a forked child must get through.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+
+use forkpool::invoke::Invoker;
+use forkpool::Pool;
+
+use crate::activity::Landing;
+use crate::random::Random;
+use crate::traffic::{self, OWNED, OWNED_WIDTH};
+use crate::{checks, sys};
+
+const GENERATIONS: usize = 3;
+
+/// What the forking thread owns, and so its child may use up.
+pub struct Estate {
+    pub pool: Option<Pool>,
+    pub invoker: Invoker,
+}
+
+/// The state of one fork, in memory that the parent shares with its descendants.
+#[derive(Default)]
+pub struct Record {
+    /// Seeds the child's choices.
+    pub fork: AtomicU64,
+    pub landing: AtomicU32,
+    pub descendants: AtomicU32,
+    /// The child's, the grandchild's and so on; zero where there is none.
+    pub pids: [AtomicU32; GENERATIONS],
+    /// One more than the youngest one's place in `STEPS`.
+    pub step: AtomicU32,
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (fork, landing) = (self.fork.load(SeqCst), Landing(self.landing.load(SeqCst)));
+        match (self.step.load(SeqCst) as usize).checked_sub(1) {
+            None => write!(formatter, "fork {fork}, whose child has taken no step"),
+            Some(step) => write!(
+                formatter,
+                "fork {fork} landed during {landing}; pids {:?}; last step: {}",
+                self.pids, STEPS[step].0
+            ),
+        }
+    }
+}
+
+struct Child<'a> {
+    record: &'a Record,
+    estate: &'a mut Estate,
+    random: Random,
+    generation: usize,
+    global_width: usize,
+}
+
+/// A name, that one child in this many takes the step, and the step.
+type Step = (&'static str, usize, fn(&mut Child<'_>));
+
+const STEPS: [Step; 10] = [
+    ("read the thread count", 1, |child| {
+        child.global_width = forkpool::thread_count();
+        assert!(traffic::global_widths().contains(&child.global_width));
+    }),
+    ("race to rebuild", 32, |_| {
+        let run = || checks::each_index_runs_once(forkpool::global(), 100, |_| ());
+        sys::on_two_threads(&run);
+    }),
+    ("use the global pool", 1, |child| {
+        at_full_width(forkpool::global(), child.global_width);
+    }),
+    ("use an inherited pool", 1, |_| {
+        at_full_width(
+            traffic::newest_pool().as_deref().unwrap_or(&OWNED),
+            OWNED_WIDTH,
+        );
+    }),
+    ("pass on a panic", 32, |child| {
+        let culprit = child.random.pick(0..=7);
+        checks::panic_reaches_caller(forkpool::global(), culprit, checks::unwind);
+    }),
+    ("drop an inherited pool", 8, |child| {
+        child.estate.pool = None
+    }),
+    ("use an inherited invoker", 256, |child| {
+        checks::own_worker_answers(&mut child.estate.invoker, 21);
+        child.estate.invoker.kill();
+    }),
+    ("fork again", 32, fork_again),
+    ("resize to the default", 64, |_| {
+        forkpool::set_thread_count(0).unwrap();
+        at_full_width(forkpool::global(), forkpool::thread_count());
+    }),
+    ("shut down", 32, |_| {
+        forkpool::shutdown();
+        OWNED.shutdown();
+        traffic::newest_pool().inspect(|pool| pool.shutdown());
+        let named = |name: &str| name.starts_with("forkpool") || name.starts_with("owned");
+        let threads = sys::describe_threads(std::process::id());
+        assert!(!threads.iter().any(|line| named(line)), "{threads:#?}");
+    }),
+];
+
+/// The whole life of a child of the storm's own process.
+pub fn live(record: &Record, estate: &mut Estate) {
+    record.landing.store(Landing::now().0, SeqCst);
+    take_steps(&mut Child {
+        record,
+        estate,
+        random: Random::new(record.fork.load(SeqCst)),
+        generation: 0,
+        global_width: 0,
+    });
+}
+
+fn take_steps(child: &mut Child<'_>) {
+    for (number, (_, rarity, step)) in (1..).zip(STEPS) {
+        if child.random.one_in(rarity) {
+            child.record.step.store(number, SeqCst);
+            step(child);
+        }
+    }
+}
+
+fn at_full_width(pool: &Pool, width: usize) {
+    checks::all_threads_meet(pool, width);
+    checks::each_index_runs_once(pool, 256, |_| ());
+}
+
+fn fork_again(child: &mut Child<'_>) {
+    let record = child.record;
+    let Some(pid) = record.pids.get(child.generation + 1) else {
+        return;
+    };
+    record.descendants.fetch_add(1, SeqCst);
+    let ending = sys::fork_and_wait(pid, || {
+        child.generation += 1;
+        take_steps(child);
+    });
+    assert!(ending.success(), "a descendant ended with {ending}");
+}
