@@ -24,6 +24,22 @@ use crate::sync::{const_unless_loom, AtomicPtr};
 /// ```
 ///
 /// A reference taken before a fork still points to the inherited value: ask the cell each time.
+/// Keep the cell in a `static`, on the heap or on the forking thread's stack: a child gives the
+/// other threads' stacks to the threads that it starts.
+///
+/// One thread may build the value and another drop it, so a shared cell needs `T: Send + Sync`:
+///
+/// ```compile_fail,E0277
+/// static CELL: forkpool::ForkLocal<std::sync::MutexGuard<'static, u8>> = forkpool::ForkLocal::new();
+/// ```
+///
+/// Nor can it be given a value that it would outlive:
+///
+/// ```compile_fail,E0597
+/// static CELL: forkpool::ForkLocal<&'static u8> = forkpool::ForkLocal::new();
+/// let local = 0;
+/// CELL.get_or_init(|| &local);
+/// ```
 pub struct ForkLocal<T> {
     /// Null, or a box that is freed only through `&mut self`.
     entry: AtomicPtr<Entry<T>>,

@@ -9,7 +9,8 @@ use super::source::{drive_in_order_method, Indexed, Items, Source};
 use crate::team::Thread;
 
 impl<I: Indexed> Source<I> {
-    /// Pairs each item with the item of the same number in `other`.
+    /// Pairs each item with the item of the same number in `other`. Only the numbers of items
+    /// must agree: chunks may differ in length, and grids in shape.
     ///
     /// ```
     /// use forkpool::{elements, elements_mut, over};

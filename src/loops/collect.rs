@@ -4,12 +4,14 @@
 use std::convert::Infallible;
 use std::mem::{self, MaybeUninit};
 use std::ops::{ControlFlow, Range};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::run::{How, Loop};
 use super::slices::Lent;
 use super::source::sealed::Key;
 use super::source::Indexed;
+
+const WORD: usize = usize::BITS as usize;
 
 impl<I: Indexed> Loop<'_, I> {
     /// Maps each item, and returns the results in the items' order. Each is written straight to
@@ -19,6 +21,16 @@ impl<I: Indexed> Loop<'_, I> {
     /// let squares = forkpool::over(forkpool::indices(5)).collect(|i| i * i);
     /// assert_eq!(squares, [0, 1, 4, 9, 16]);
     /// ```
+    ///
+    /// The results must be `Send`:
+    ///
+    /// ```compile_fail,E0277
+    /// let _ = forkpool::over(forkpool::indices(5)).collect(std::rc::Rc::new);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// Before any task runs, if the results would take more than `isize::MAX` bytes.
     #[inline]
     #[must_use]
     pub fn collect<T: Send>(self, map: impl Fn(I::Item) -> T + Sync) -> Vec<T> {
@@ -43,9 +55,10 @@ pub(super) fn fill<T: Send>(
     body: impl Fn(Range<usize>, Key, &mut Output<'_, '_, T>) + Sync,
 ) -> Vec<T> {
     let mut values = Vec::with_capacity(count);
+    let tracked = if mem::needs_drop::<T>() { count } else { 0 };
     let partial = Partial {
         places: Lent::new(&mut values.spare_capacity_mut()[..count]),
-        written: Mutex::new(Vec::new()),
+        written: (0..tracked.div_ceil(WORD)).map(|_| 0.into()).collect(),
     };
     let shared = &partial;
     how.run(count, move |run, key| {
@@ -67,29 +80,38 @@ pub(super) fn fill<T: Send>(
 /// A vector under construction. Dropping it drops the values written so far.
 struct Partial<'a, T> {
     places: Lent<&'a mut [MaybeUninit<T>]>,
-    /// Empty if `T` needs no drop.
-    written: Mutex<Vec<Range<usize>>>,
+    /// A bit for each place that holds a value; empty if `T` needs no drop. It takes no lock, which
+    /// a task that forks could inherit held. Relaxed: it is read only after the loop has ended.
+    written: Vec<AtomicUsize>,
 }
 
 impl<T> Partial<'_, T> {
-    fn take_written(&mut self) -> Vec<Range<usize>> {
-        mem::take(
-            self.written
-                .get_mut()
-                .unwrap_or_else(PoisonError::into_inner),
-        )
+    fn mark(&self, Range { mut start, end }: Range<usize>) {
+        while start < end {
+            let bits = (end - start).min(WORD - start % WORD);
+            let mask = usize::MAX >> (WORD - bits) << (start % WORD);
+            self.written[start / WORD].fetch_or(mask, Relaxed);
+            start += bits;
+        }
     }
 
     fn keep(mut self) {
-        self.take_written();
+        self.written.clear();
     }
 }
 
 impl<T> Drop for Partial<'_, T> {
     fn drop(&mut self) {
-        for index in self.take_written().into_iter().flatten() {
-            // SAFETY: the value was written, is listed once, and no task is running.
-            unsafe { self.places.at(index).as_mut().assume_init_drop() };
+        for (word, bits) in self.written.iter_mut().enumerate() {
+            for bit in (0..WORD).filter(|bit| *bits.get_mut() >> bit & 1 == 1) {
+                // SAFETY: the value was written, and no task is running.
+                unsafe {
+                    self.places
+                        .at(word * WORD + bit)
+                        .cast::<T>()
+                        .drop_in_place()
+                };
+            }
         }
     }
 }
@@ -120,20 +142,7 @@ impl<T> Drop for Output<'_, '_, T> {
     #[inline]
     fn drop(&mut self) {
         if mem::needs_drop::<T>() {
-            let mut all = self
-                .partial
-                .written
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner);
-            match all
-                .iter_mut()
-                .rev()
-                .take(8)
-                .find(|run| run.end == self.written.start)
-            {
-                Some(before) => before.end = self.written.end,
-                None => all.push(self.written.clone()),
-            }
+            self.partial.mark(self.written.clone());
         }
     }
 }

@@ -3,6 +3,7 @@
 
 use std::ops::{ControlFlow, Range};
 
+use super::odometer;
 use super::source::sealed::{Key, Sealed};
 use super::source::{drive_in_order_method, Indexed, Items, Source};
 
@@ -153,28 +154,11 @@ impl<const N: usize> Grid<N> {
         Self { extents, cells }
     }
 
-    /// The only division: once a run, not once an item.
     #[inline]
-    fn locate(&self, mut index: usize) -> [usize; N] {
+    fn locate(&self, index: usize) -> [usize; N] {
         let mut cell = [0; N];
-        for axis in (1..N).rev() {
-            (index, cell[axis]) = (index / self.extents[axis], index % self.extents[axis]);
-        }
-        cell[0] = index;
+        odometer::locate(&mut cell, &self.extents, N, index);
         cell
-    }
-
-    /// Steps `cells` along the last axis, at most to its end, and carries.
-    #[inline]
-    fn advance(&self, cell: &mut [usize; N], cells: usize) {
-        cell[N - 1] += cells;
-        for axis in (1..N).rev() {
-            if cell[axis] < self.extents[axis] {
-                break;
-            }
-            cell[axis] = 0;
-            cell[axis - 1] += 1;
-        }
     }
 
     /// Cuts `run` at the ends of the last axis. `visit` gets each part's numbers and first cell.
@@ -188,7 +172,7 @@ impl<const N: usize> Grid<N> {
         while !run.is_empty() {
             let cells = run.len().min(self.extents[N - 1] - cell[N - 1]);
             visit(run.start..run.start + cells, cell)?;
-            self.advance(&mut cell, cells);
+            odometer::advance(&mut cell, &self.extents, N, cells);
             run.start += cells;
         }
         ControlFlow::Continue(())
@@ -234,7 +218,7 @@ impl<const N: usize> Indexed for Grid<N> {
     #[inline]
     unsafe fn take(&self, position: &mut [usize; N]) -> [usize; N] {
         let cell = *position;
-        self.advance(position, 1);
+        odometer::advance(position, &self.extents, N, 1);
         cell
     }
 }

@@ -28,6 +28,15 @@ pub fn rows<T: Sync>(
 
 /// Like [`rows`], but mutable. The elements between the rows are left alone.
 ///
+/// The matrix stays borrowed for as long as any of its rows is kept:
+///
+/// ```compile_fail,E0506
+/// let mut data = [0; 4];
+/// let mut rows = forkpool::over(forkpool::rows_mut(&mut data, [2, 2], 2)).collect(|row| row);
+/// data[0] = 1;
+/// rows[0][0] = 2;
+/// ```
+///
 /// # Panics
 ///
 /// As [`rows`] does.

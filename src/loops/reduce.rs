@@ -4,6 +4,7 @@
 use super::collect::fill;
 use super::run::Loop;
 use super::source::Indexed;
+use crate::pool::no_pool;
 
 /// The most blocks in a reduction: eight for each of 128 threads. Users' results depend on it to
 /// the bit, so it never changes.
@@ -15,7 +16,9 @@ impl<I: Indexed> Loop<'_, I> {
     ///
     /// The `n` items are cut into blocks of `n.div_ceil(1024)`. Each block is folded from left to
     /// right, and then so are the blocks' results, starting from `identity()`. `reduce` should be
-    /// associative, and need not be commutative. This allocates room for the blocks' results.
+    /// associative, and need not be commutative. This allocates room for the blocks' results,
+    /// and the caller alone folds them: gather large values in a [`Scratch`](crate::Scratch), or
+    /// use few items.
     ///
     /// ```
     /// use forkpool::{chunks, over};
@@ -52,8 +55,9 @@ impl<I: Indexed> Loop<'_, I> {
                 }
             },
         );
-        // The last fold runs in the same floating-point mode as the rest.
-        let _mode = how.float_mode.enter();
+        // The last fold runs like the rest: in the same floating-point mode, and with its own loops
+        // inline, since a worker that was started from here would inherit the mode.
+        let (_inline, _mode) = (no_pool(), how.float_mode.enter());
         blocks.into_iter().fold(identity(), reduce)
     }
 }

@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::source::sealed::Key;
 use super::source::{Items, Source};
+use crate::fork::Generation;
 use crate::pool::{global, Controls, Pool};
 use crate::sync::Padded;
 use crate::sys::float::FlushDenormals;
@@ -169,7 +170,7 @@ impl<I: Items> Loop<'_, I> {
     /// # Errors
     ///
     /// The error of the lowest item that fails, as from a serial loop. Every item before that one
-    /// has run. Some after it may have too.
+    /// has run. Some after it may have too, and a panic in one of those still reaches the caller.
     #[inline]
     pub fn try_for_each<E: Send>(
         self,
@@ -180,7 +181,7 @@ impl<I: Items> Loop<'_, I> {
         // written under the lock.
         let lowest = &Padded(AtomicUsize::new(usize::MAX));
         let error = Mutex::new(None);
-        let slot = &error;
+        let (slot, began) = (&error, Generation::current());
         how.run(items.count(), move |run, key| {
             if run.start > lowest.load(Relaxed) {
                 return;
@@ -191,6 +192,11 @@ impl<I: Items> Loop<'_, I> {
             };
             // SAFETY: the runs are disjoint and in range, and the source is used for no other loop.
             if let ControlFlow::Break((index, error)) = unsafe { items.drive(run, key, visit) } {
+                // If the task forked, the child may have inherited the lock held. The pool aborts
+                // that child when this run returns.
+                if key.thread().width() > 1 && Generation::current() != began {
+                    return;
+                }
                 let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
                 if index < lowest.fetch_min(index, Relaxed) {
                     *slot = Some(error);

@@ -2,19 +2,15 @@
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::rack::{Claim, Rack};
 use crate::fork::ForkLocal;
-use crate::sync::Padded;
-
-/// Threads beyond this many share shelves, which costs only speed.
-const SHELVES: usize = 128;
 
 /// Buffers that are made on demand, used by one thread at a time, and kept for later loops.
 ///
-/// A thread gets back the buffer that it last returned, if it can. There are about as many buffers
-/// as were ever checked out at once. A forked child leaks those that it inherits, and makes its own.
+/// There are never more buffers than were once wanted at the same moment, so loops on `n` threads
+/// that take one in each task make at most `n` in all. A forked child leaks those that it inherits,
+/// and makes its own.
 ///
 /// ```
 /// use forkpool::{chunks_mut, over, Scratch};
@@ -30,30 +26,17 @@ const SHELVES: usize = 128;
 /// });
 /// assert_eq!(data[0], 7);
 /// ```
+///
+/// Buffers move between threads, so tasks can use only those that are `Send`:
+///
+/// ```compile_fail,E0277
+/// let scratch = forkpool::Scratch::new(|| std::rc::Rc::new(0));
+/// forkpool::parallelize_1d(8, |_| drop(scratch.checkout()));
+/// ```
 pub struct Scratch<T, F = fn() -> T> {
     make: F,
-    store: ForkLocal<Store<T>>,
-}
-
-struct Store<T> {
-    shelves: Box<[Shelf<T>]>,
-    /// How many of the shelves have been used. Relaxed: a stale value makes one buffer too many.
-    used: AtomicUsize,
-}
-
-/// The buffers are boxed, so that a checkout moves one pointer.
-type Shelf<T> = Padded<Mutex<Vec<Box<T>>>>;
-
-fn open<T>(shelf: &Shelf<T>) -> MutexGuard<'_, Vec<Box<T>>> {
-    shelf.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// This thread's shelf in every store.
-fn own_shelf() -> usize {
-    // Relaxed: it only has to spread threads out.
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static SHELF: usize = NEXT.fetch_add(1, Relaxed) % SHELVES);
-    SHELF.with(|shelf| *shelf)
+    /// A place is empty until `make` has returned.
+    rack: ForkLocal<Rack<Option<T>>>,
 }
 
 impl<T, F: Fn() -> T> Scratch<T, F> {
@@ -62,39 +45,40 @@ impl<T, F: Fn() -> T> Scratch<T, F> {
         pub fn new(make: F) -> Self {
             Self {
                 make,
-                store: ForkLocal::new(),
+                rack: ForkLocal::new(),
             }
         }
     }
 
-    /// Takes a buffer until the guard is dropped. It holds whatever its last user left in it.
+    /// Takes a buffer until the guard is dropped. It holds whatever its last user left in it, even
+    /// one that panicked. A task that holds one and starts a nested loop keeps it: the inner tasks
+    /// get others.
     ///
-    /// A task that holds one and starts a nested loop keeps it: the inner tasks get others.
+    /// This never blocks. A thread gets the buffer that it had last if that is free, for one atomic
+    /// operation, and otherwise searches them all. So give a task that needs several buffers one
+    /// `T` that holds them.
+    #[inline]
     pub fn checkout(&self) -> ScratchGuard<'_, T> {
-        let store = self.store.get_or_init(|| Store {
-            shelves: (0..SHELVES).map(|_| Shelf::default()).collect(),
-            used: AtomicUsize::new(0),
-        });
-        let own = own_shelf();
-        let kept = open(&store.shelves[own]).pop();
-        let buffer = kept.unwrap_or_else(|| {
-            let used = store.used.fetch_max(own + 1, Relaxed);
-            let spare = store.shelves[..used]
-                .iter()
-                .find_map(|shelf| open(shelf).pop());
-            spare.unwrap_or_else(|| Box::new((self.make)()))
-        });
-        ScratchGuard {
-            buffer: Some(buffer),
-            cell: &self.store,
-            store,
-            shelf: own,
-        }
+        let mut claim = self.rack.get_or_init(Rack::new).claim();
+        claim.get_or_insert_with(&self.make);
+        ScratchGuard(claim)
+    }
+
+    /// Takes the kept buffers out, in no fixed order: to merge what tasks have gathered in them.
+    ///
+    /// ```
+    /// let mut sums = forkpool::Scratch::new(|| 0);
+    /// forkpool::parallelize_1d(100, |i| *sums.checkout() += i);
+    /// assert_eq!(sums.drain().sum::<usize>(), 4950);
+    /// ```
+    pub fn drain(&mut self) -> impl Iterator<Item = T> {
+        let rack = self.rack.take();
+        rack.into_iter().flat_map(Rack::into_values).flatten()
     }
 
     /// Drops the kept buffers.
     pub fn clear(&mut self) {
-        self.store.take();
+        self.rack.take();
     }
 }
 
@@ -110,43 +94,32 @@ impl<T, F> fmt::Debug for Scratch<T, F> {
     }
 }
 
-/// A buffer from [`Scratch::checkout`]. Dropping it gives the buffer back.
-pub struct ScratchGuard<'a, T> {
-    /// `None` only during the drop.
-    buffer: Option<Box<T>>,
-    cell: &'a ForkLocal<Store<T>>,
-    store: &'a Store<T>,
-    shelf: usize,
-}
+/// A buffer from [`Scratch::checkout`]. Dropping it gives the buffer back; in a child that was
+/// forked meanwhile, that leaks it.
+///
+/// Tasks can share a guard only if they could share the buffer:
+///
+/// ```compile_fail,E0277
+/// let scratch = forkpool::Scratch::new(|| std::cell::Cell::new(0));
+/// let guard = scratch.checkout();
+/// forkpool::parallelize_1d(8, |i| guard.set(i));
+/// ```
+#[must_use = "the buffer goes back when the guard is dropped"]
+pub struct ScratchGuard<'a, T>(Claim<'a, Option<T>>);
 
 impl<T> Deref for ScratchGuard<'_, T> {
     type Target = T;
 
     #[inline]
     fn deref(&self) -> &T {
-        self.buffer.as_ref().expect("a live guard has its buffer")
+        self.0.as_ref().expect("a guard has its buffer")
     }
 }
 
 impl<T> DerefMut for ScratchGuard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
-        self.buffer.as_mut().expect("a live guard has its buffer")
-    }
-}
-
-impl<T> Drop for ScratchGuard<'_, T> {
-    fn drop(&mut self) {
-        let buffer = self.buffer.take();
-        // The guard may have been held across a fork.
-        match self
-            .cell
-            .get()
-            .is_some_and(|store| std::ptr::eq(store, self.store))
-        {
-            true => open(&self.store.shelves[self.shelf]).extend(buffer),
-            false => std::mem::forget(buffer),
-        }
+        self.0.as_mut().expect("a guard has its buffer")
     }
 }
 

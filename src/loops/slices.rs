@@ -7,7 +7,12 @@ use std::ptr::NonNull;
 use super::source::sealed::{Key, Sealed};
 use super::source::{drive_in_order_method, Indexed, Items, Source};
 
-/// A shared reference to each element.
+/// A shared reference to each element. They must be `Sync`:
+///
+/// ```compile_fail,E0277
+/// let data = [std::cell::Cell::new(0)];
+/// forkpool::over(forkpool::elements(&data)).for_each(|_| {});
+/// ```
 #[inline]
 pub fn elements<T: Sync>(data: &[T]) -> Source<impl Indexed<Item = &T>> {
     Source(Elements(Lent::new(data)))

@@ -14,6 +14,16 @@ use crate::team::Thread;
 /// | tiles of indices | [`tiles`](crate::tiles), [`dynamic_tiles`](crate::dynamic_tiles) |
 /// | pieces of a slice | [`elements`](crate::elements), [`chunks`](crate::chunks), and their `_mut` forms |
 /// | pieces of a matrix | [`rows`](crate::rows), [`rows_mut`](crate::rows_mut), [`tiles_mut`](crate::tiles_mut) |
+/// | pieces of an ndarray, with the feature `ndarray` | `axis_chunks`, `array_tiles`, and their `_mut` forms |
+///
+/// A source runs once, so no piece is handed out twice:
+///
+/// ```compile_fail,E0382
+/// let mut data = [0; 8];
+/// let source = forkpool::elements_mut(&mut data);
+/// let first = forkpool::over(source).collect(|x| x);
+/// let again = forkpool::over(source).collect(|x| x);
+/// ```
 #[must_use = "a source does nothing until a loop runs over it"]
 pub struct Source<I>(pub(super) I);
 
@@ -79,7 +89,7 @@ pub trait Items: Sealed + Sync {
     ) -> ControlFlow<B>;
 }
 
-/// The kinds of [`Source`] whose items do not depend on scheduling: all but dynamic tiles. These
+/// The kinds of [`Source`] that are cut the same way in every run: all but dynamic tiles. These
 /// can be zipped, collected and reduced. It is sealed.
 pub trait Indexed: Items {
     #[doc(hidden)]

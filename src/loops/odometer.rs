@@ -1,0 +1,36 @@
+//! Counting through the cells of a grid, with the last axis fastest. `C` is an array of `axes`
+//! numbers, or one of ndarray's dimensions.
+
+use std::ops::IndexMut;
+
+/// Sets `cell` to cell number `index`. This is the only division: once a run, not once an item.
+#[inline]
+pub(super) fn locate<C>(cell: &mut C, extents: &C, axes: usize, mut index: usize)
+where
+    C: IndexMut<usize, Output = usize>,
+{
+    for axis in (1..axes).rev() {
+        (index, cell[axis]) = (index / extents[axis], index % extents[axis]);
+    }
+    if axes > 0 {
+        cell[0] = index;
+    }
+}
+
+/// Moves `cell` by `steps` along the last axis, at most to its end, and carries.
+#[inline]
+pub(super) fn advance<C>(cell: &mut C, extents: &C, axes: usize, steps: usize)
+where
+    C: IndexMut<usize, Output = usize>,
+{
+    if axes > 0 {
+        cell[axes - 1] += steps;
+    }
+    for axis in (1..axes).rev() {
+        if cell[axis] < extents[axis] {
+            break;
+        }
+        cell[axis] = 0;
+        cell[axis - 1] += 1;
+    }
+}
