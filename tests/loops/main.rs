@@ -1,0 +1,20 @@
+//! The safe loops, without forks: so these also run under an emulator.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cases;
+
+#[cfg(feature = "ndarray")]
+mod arrays;
+mod collecting;
+mod controls;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod denormals;
+mod failing;
+mod fork_local;
+mod grids;
+mod matrices;
+mod reducing;
+mod scratch;
+mod slices;
