@@ -5,12 +5,13 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::MutexGuard;
 
 use forkpool::__capi::{is_inside, is_raw_child};
 use forkpool::{ForkLocal, Pool, MAX_THREADS};
 
 use crate::executor::Executor;
+use crate::turnstile::Turnstile;
 
 /// C's opaque `struct pthreadpool`. A pointer to it is a `pthreadpool_t`.
 pub struct Pthreadpool {
@@ -31,7 +32,7 @@ struct Own {
 }
 
 /// A child finds the lock free, and has no loan.
-type Lock = ForkLocal<Mutex<Option<Loan>>>;
+type Lock = ForkLocal<Turnstile<Option<Loan>>>;
 type Guard<'a> = MutexGuard<'a, Option<Loan>>;
 
 /// An executor, and the pool that runs on its threads.
@@ -150,9 +151,9 @@ impl Pthreadpool {
 
     /// `None` in a process that may not allocate one.
     #[inline]
-    fn mutex(&self) -> Option<&Mutex<Option<Loan>>> {
+    fn turnstile(&self) -> Option<&Turnstile<Option<Loan>>> {
         let lock = self.own.as_ref().map_or(&GLOBAL_LOCK, |own| &own.lock);
-        let build = || (!is_raw_child()).then(|| lock.get_or_init(Mutex::default));
+        let build = || (!is_raw_child()).then(|| lock.get_or_init(Turnstile::default));
         lock.get().or_else(build)
     }
 
@@ -162,12 +163,12 @@ impl Pthreadpool {
         if is_inside() {
             return None;
         }
-        Some(self.mutex()?.lock().unwrap_or_else(PoisonError::into_inner))
+        Some(self.turnstile()?.lock())
     }
 
     /// Like `lock`, but a task gets the lock of a handle that is idle.
     fn lock_for_change(&self) -> Option<Guard<'_>> {
-        self.lock().or_else(|| self.mutex()?.try_lock().ok())
+        self.lock().or_else(|| self.turnstile()?.try_lock())
     }
 }
 

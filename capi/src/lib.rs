@@ -36,6 +36,7 @@ mod entry_points;
 mod executor;
 mod handle;
 mod management;
+mod turnstile;
 
 pub use additions::global;
 pub use handle::Pthreadpool;

@@ -230,6 +230,20 @@ isolated! {
         second.assert_unused_in(|| handle.assert_width(3));
     }
 
+    fn a_task_that_a_child_finds_in_the_executors_queue_does_nothing() {
+        let host = Host::new(Manner::WhenTold, 1);
+        let (handle, runs) = (host.handle(2), AtomicUsize::new(0));
+        handle.run(8, |_, _| {
+            if runs.fetch_add(1, SeqCst) == 0 {
+                in_child(|| {
+                    host.run_queue();
+                    assert_eq!(runs.load(SeqCst), 1);
+                });
+            }
+        });
+        assert_eq!(runs.into_inner(), 8);
+    }
+
     fn a_child_starts_its_own_threads_until_it_is_given_an_executor() {
         let host = Host::new(Manner::WhenTold, 2);
         let handle = host.handle(3);

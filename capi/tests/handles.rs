@@ -5,7 +5,7 @@
 mod support;
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::thread::{scope, sleep};
 use std::time::Duration;
 
@@ -118,6 +118,27 @@ isolated! {
                     scope.spawn(move || (0..20).for_each(|round| call(caller, 1 + round % 4)));
                 }
             });
+        }
+    }
+
+    fn a_waiting_call_goes_before_the_next_one_of_a_busy_caller() {
+        let (handle, waiter, ran) = (Handle::new(1), AtomicI32::new(0), AtomicBool::new(false));
+        let is_blocked = || {
+            let stat = format!("/proc/self/task/{}/stat", waiter.load(SeqCst));
+            std::fs::read_to_string(stat).is_ok_and(|stat| stat.contains(") S "))
+        };
+        for _ in 0..10 {
+            scope(|scope| {
+                handle.run(1, |_, _| {
+                    scope.spawn(|| {
+                        waiter.store(c::thread_id(), SeqCst);
+                        handle.run(1, |_, _| ran.store(true, SeqCst));
+                    });
+                    wait_until("the other caller waits", is_blocked);
+                });
+                handle.run(1, |_, _| assert!(ran.swap(false, SeqCst)));
+            });
+            waiter.store(0, SeqCst);
         }
     }
 
