@@ -3,7 +3,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use forkpool::Pool;
+use forkpool::{ForkLocal, Pool};
 
 use crate::boundary::no_unwind;
 
@@ -66,14 +66,18 @@ impl Executor {
     }
 
     fn schedule(self, errand: Errand) {
-        unsafe extern "C" fn run(errand: *mut c_void) {
+        unsafe extern "C" fn run(cell: *mut c_void) {
             // SAFETY: it is the box below, and the host runs a task at most once.
-            no_unwind(unsafe { Box::from_raw(errand.cast::<Errand>()) });
+            let mut cell = unsafe { Box::from_raw(cell.cast::<ForkLocal<Errand>>()) };
+            no_unwind(|| cell.take().map(|errand| errand()));
         }
 
-        let errand = Box::into_raw(Box::new(errand));
+        // A child may inherit the host's queue, and must not work on its parent's loop.
+        let cell = Box::new(ForkLocal::new());
+        cell.get_or_init(|| errand);
+        let cell = Box::into_raw(cell);
         // SAFETY: `new` was promised this.
-        no_unwind(|| unsafe { (self.schedule)(self.context, errand.cast(), run) });
+        no_unwind(|| unsafe { (self.schedule)(self.context, cell.cast(), run) });
     }
 }
 
