@@ -67,12 +67,13 @@ impl Crew {
     pub(super) fn begin(
         &mut self,
         settings: &Settings,
+        canceller: &Canceller,
         ticket: usize,
         request: &Encoder<'_>,
         timeout: Option<Duration>,
     ) -> Result<(), Mishap> {
         let worker = self.take_idle();
-        // Dropping a worker waits for it, which must not hold up the deadlines of other calls.
+        // Waiting, as for a worker that is dropped, must not hold up the deadlines of other calls.
         let may_wait = self.busy.is_empty();
         self.killed
             .retain_mut(|worker| !may_wait && !worker.try_reap());
@@ -88,7 +89,12 @@ impl Crew {
         if !worker.is_starting() {
             call.allow(timeout);
         }
-        worker.call(request, &[]).map_err(Mishap::Message)?;
+        let bell = canceller.watched().map(|request| request.bell());
+        match may_wait && !worker.is_starting() && !matches!(bell, Some(None)) {
+            true => worker.call_patiently(request, call.deadline, bell.flatten()),
+            false => worker.call(request, &[]),
+        }
+        .map_err(Mishap::Message)?;
         self.busy.push(Busy { worker, call });
         Ok(())
     }
@@ -103,6 +109,15 @@ impl Crew {
                 log::warn!(target: "forkpool", "between calls, {}", Mishap::died(death));
             }
             self.killed.push(worker);
+        }
+    }
+
+    /// Puts off every deadline by `time`, during which nobody read from the workers.
+    pub(super) fn postpone(&mut self, time: Duration) {
+        for Busy { call, .. } in &mut self.busy {
+            call.deadline = call
+                .deadline
+                .and_then(|deadline| deadline.checked_add(time));
         }
     }
 
@@ -136,8 +151,13 @@ impl Crew {
                 .into_iter()
                 .chain(tick)
                 .min();
-            let finished = match wait(&mut self.busy, until, bell) {
-                Wake::Event(index, event) => self.handle(settings, index, event),
+            // An overdue worker gets its last look alone, or a stream of replies would put it off.
+            let range = match first {
+                Some((deadline, index)) if Instant::now() >= deadline => index..index + 1,
+                _ => 0..self.busy.len(),
+            };
+            let finished = match wait(&mut self.busy[range.clone()], until, bell) {
+                Wake::Event(index, event) => self.handle(settings, range.start + index, event),
                 wake => {
                     if let (Wake::Interrupted, Some(request)) = (wake, watched) {
                         request.silence();

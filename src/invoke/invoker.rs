@@ -143,7 +143,7 @@ impl Invoker {
             .map_err(CallError::Message)
             .and_then(|request| {
                 let crew = self.crew.get_mut_or_init(Crew::default);
-                crew.begin(&self.settings, ticket, &request, timeout)
+                crew.begin(&self.settings, &self.canceller, ticket, &request, timeout)
             });
         begun.err().map(|mishap| Err(mishap.widen()))
     }
@@ -163,8 +163,9 @@ impl Invoker {
         ))
     }
 
-    pub(super) fn calls_in_flight(&self) -> usize {
-        self.crew.get().map_or(0, Crew::calls_in_flight)
+    /// This process's workers, unless it has had none.
+    pub(super) fn crew(&mut self) -> Option<&mut Crew> {
+        self.crew.get_mut()
     }
 
     /// Calls are left in flight by an iterator that is dropped early, or a logger that panics.

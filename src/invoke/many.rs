@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::collections::VecDeque;
 use std::fmt;
 use std::iter::FusedIterator;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::error::CallError;
 use super::function::{Outcome, Reply, TimedFn};
@@ -17,9 +17,9 @@ const MAX_AHEAD: usize = 4096;
 
 /// The outcomes of [`Invoker::call_many`], in the order of the inputs.
 ///
-/// Calls are started, and late ones killed, only while you ask for the next outcome. Dropping the
-/// iterator kills those in flight. After a cancellation it yields an outcome for each call that
-/// was started, and takes no more inputs.
+/// Calls are started, and late ones killed, only while you ask for the next outcome; the time that
+/// you take in between makes no call late. Dropping the iterator kills the calls in flight. After a
+/// cancellation it yields an outcome for each call that was started, and takes no more inputs.
 #[must_use = "no call is made until the iterator is advanced"]
 pub struct Calls<'a, I, O, E, Inputs> {
     invoker: &'a mut Invoker,
@@ -32,6 +32,8 @@ pub struct Calls<'a, I, O, E, Inputs> {
     outcomes: VecDeque<Option<Outcome<O, E>>>,
     /// The ticket of the first entry.
     yielded: usize,
+    /// When the last outcome was yielded.
+    left_at: Instant,
     generation: Generation,
 }
 
@@ -52,6 +54,7 @@ impl<'a, I, O, E, Inputs> Calls<'a, I, O, E, Inputs> {
             timeout,
             outcomes,
             yielded: 0,
+            left_at: Instant::now(),
             generation,
         }
     }
@@ -72,7 +75,7 @@ where
 {
     /// Gives each free worker a call, and stops at one that ends at once, as inline calls do.
     fn start_calls(&mut self) {
-        while self.invoker.calls_in_flight() < self.workers
+        while self.invoker.crew().map_or(0, |crew| crew.calls_in_flight()) < self.workers
             && self.outcomes.len() < self.workers.saturating_add(MAX_AHEAD)
         {
             let Some(input) = self.inputs.as_mut().and_then(Iterator::next) else {
@@ -107,10 +110,14 @@ where
         if self.generation != Generation::current() {
             self.cancel_running();
         }
+        if let Some(crew) = self.invoker.crew() {
+            crew.postpone(self.left_at.elapsed());
+        }
         loop {
             self.start_calls();
             if self.outcomes.front()?.is_some() {
                 self.yielded = self.yielded.wrapping_add(1);
+                self.left_at = Instant::now();
                 return self.outcomes.pop_front()?;
             }
             match self.invoker.finish_one() {

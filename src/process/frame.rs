@@ -10,7 +10,7 @@
 //! | 10..16 | a check of the first ten bytes, so that stray output is not taken for a header |
 
 use std::collections::VecDeque;
-use std::io::{self, IoSlice};
+use std::io;
 use std::os::fd::OwnedFd;
 
 use super::error::MessageError;
@@ -25,8 +25,8 @@ pub(crate) const ENVELOPE: usize = 128 << 10;
 
 /// Small frames are read through a buffer of this size, many at a time.
 const BUFFER_SIZE: usize = 16 << 10;
-/// The most to read at once, so that the reader soon sees its deadline again.
-const MAX_READ: usize = 1 << 20;
+/// The most to read or write at once, so that the parent soon sees its deadline again.
+pub(super) const MAX_TRANSFER: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -136,14 +136,6 @@ pub(super) fn hash(state: u64, bytes: &[u8]) -> u64 {
         })
 }
 
-/// A whole frame, as slices to send.
-pub(super) fn slices<'a>(header: &'a [u8; HEADER_SIZE], body: &'a Encoder<'_>) -> Vec<IoSlice<'a>> {
-    [IoSlice::new(header)]
-        .into_iter()
-        .chain(body.slices())
-        .collect()
-}
-
 /// Collects what arrives, and hands out whole frames.
 #[derive(Debug)]
 pub(super) struct Inbox {
@@ -180,7 +172,7 @@ impl Inbox {
     ) -> io::Result<usize> {
         if let Some((header, payload)) = &mut self.partial {
             let missing = header.length as usize - payload.len();
-            return receive(payload, missing.min(MAX_READ), &mut self.descriptors);
+            return receive(payload, missing.min(MAX_TRANSFER), &mut self.descriptors);
         }
         self.buffer.drain(..std::mem::take(&mut self.consumed));
         let room = BUFFER_SIZE - self.buffer.len();

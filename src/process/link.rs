@@ -1,12 +1,13 @@
 //! The worker's end of the channel. It blocks: the parent is the side with deadlines.
 
-use std::io::{self, IoSlice, Write};
+use std::io::{self, Write};
 use std::os::fd::BorrowedFd;
 use std::sync::{Mutex, PoisonError};
 
 use super::error::{is_hang_up, MessageError};
-use super::frame::{self, Header, Inbox, Kind, Message};
+use super::frame::{Header, Inbox, Kind, Message};
 use super::logging::Forwarding;
+use super::outgoing::Outgoing;
 use super::spin::Spinner;
 use super::wire::Encoder;
 use crate::fork::Generation;
@@ -63,38 +64,22 @@ impl Sender {
         &self,
         kind: Kind,
         body: &Encoder<'_>,
-        mut descriptors: &[BorrowedFd<'_>],
+        descriptors: &[BorrowedFd<'_>],
     ) -> Result<(), MessageError> {
         if self.is_inherited() {
             return Ok(());
         }
         let header = Header::new(kind, body, descriptors.len(), usize::MAX)?.to_bytes();
-        let frame = frame::slices(&header, body);
-        let mut slices = frame.clone();
-        // The first slice that is not sent whole, and how much of it is.
-        let (mut index, mut offset) = (0, 0);
+        let mut frame = Outgoing::frame(&header, body, descriptors);
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
-        while index < frame.len() {
-            slices[index] = IoSlice::new(&frame[index][offset..]);
-            match self
-                .socket
-                .send(&slices[index..], descriptors, Blocking::Yes)
-            {
-                Ok(sent) => offset += sent,
-                Err(error)
-                    if index == 0
-                        && offset == 0
-                        && !descriptors.is_empty()
-                        && !is_hang_up(&error) =>
-                {
+        while !frame.is_sent() {
+            match frame.send_some(&self.socket, Blocking::Yes) {
+                Ok(()) => {}
+                // The descriptors were refused, and so the first byte with them.
+                Err(error) if !frame.descriptors.is_empty() && !is_hang_up(&error) => {
                     return Err(MessageError::of_channel(&error, body.len()));
                 }
                 Err(error) => self.fail(&error),
-            }
-            descriptors = &[];
-            while index < frame.len() && offset >= frame[index].len() {
-                offset -= frame[index].len();
-                index += 1;
             }
         }
         Ok(())

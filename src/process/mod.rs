@@ -8,10 +8,9 @@
 //!
 //! | Side | Modules |
 //! |---|---|
-//! | Both | `wire` (values), `frame` (the stream), `handshake`, `registry`, `logging`, `spin` |
+//! | Both | `wire` (values), `frame` and `outgoing` (the stream), `handshake`, `registry`, `logging`, `spin` |
 //! | Parent | `launcher`, `worker`, `outbox`, `stderr`, `wait` |
 //! | Worker | `serve`, `link`, `watchdog`, `panic` |
-#![allow(dead_code, unused_imports)]
 
 mod error;
 mod frame;
@@ -22,11 +21,15 @@ mod launcher;
 mod link;
 mod logging;
 mod outbox;
+mod outgoing;
 mod panic;
+#[cfg_attr(test, macro_use)]
 mod registry;
 mod serve;
 mod spin;
 mod stderr;
+#[cfg(test)]
+mod tests;
 mod wait;
 mod watchdog;
 mod wire;

@@ -5,7 +5,8 @@ use std::io::{self, IoSlice};
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use super::error::{is_hang_up, MessageError};
-use super::frame::{self, Header};
+use super::frame::{Header, MAX_TRANSFER};
+use super::outgoing::Outgoing;
 use super::wire::{reserve, Encoder};
 use crate::sys::process::socket::{Blocking, Socket};
 
@@ -17,6 +18,16 @@ struct Unsent {
     descriptors: Vec<OwnedFd>,
 }
 
+/// What to do about a frame that one send did not finish.
+pub(super) enum Rest {
+    /// Send more now.
+    Send,
+    /// Keep a copy, for [`Outbox::flush`].
+    Keep,
+    /// Leave the frame unfinished, because its reader is about to be killed.
+    Drop,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Outbox(VecDeque<Unsent>);
 
@@ -25,7 +36,7 @@ impl Outbox {
         self.0.is_empty()
     }
 
-    /// Sends a frame, or as much of it as fits, and keeps a copy of the rest.
+    /// Sends a frame, and asks `decide` about what does not fit. Behind earlier frames it is kept.
     ///
     /// After an error, a part of the frame may be on its way.
     pub(super) fn push(
@@ -34,26 +45,25 @@ impl Outbox {
         header: Header,
         body: &Encoder<'_>,
         descriptors: &[BorrowedFd<'_>],
+        mut decide: impl FnMut() -> Rest,
     ) -> Result<(), MessageError> {
         let header = header.to_bytes();
-        let slices = frame::slices(&header, body);
-        let size = header.len() + body.len();
-        let sent = match self.is_empty() {
-            true => progress(socket.send(&slices, descriptors, Blocking::No), size)?,
-            false => 0,
-        };
-        if sent == size {
-            return Ok(());
+        let mut frame = Outgoing::frame(&header, body, descriptors);
+        while self.is_empty() {
+            let is_heard = heard(frame.send_some(socket, Blocking::No), body.len())?.is_some();
+            if !is_heard || frame.is_sent() {
+                return Ok(());
+            }
+            match decide() {
+                Rest::Send => {}
+                Rest::Keep => break,
+                Rest::Drop => return Ok(()),
+            }
         }
 
-        let mut bytes = reserve(size - sent)?;
-        let mut skip = sent;
-        for slice in &slices {
-            bytes.extend_from_slice(slice.get(skip..).unwrap_or_default());
-            skip = skip.saturating_sub(slice.len());
-        }
-        let descriptors = if sent == 0 { descriptors } else { &[] };
-        let descriptors = (descriptors.iter().map(BorrowedFd::try_clone_to_owned))
+        let mut bytes = reserve(frame.rest().map(<[u8]>::len).sum())?;
+        frame.rest().for_each(|part| bytes.extend_from_slice(part));
+        let descriptors = (frame.descriptors.iter().map(BorrowedFd::try_clone_to_owned))
             .collect::<Result<_, _>>()
             .map_err(|_| MessageError::DescriptorsLost)?;
         self.0.push_back(Unsent {
@@ -66,13 +76,11 @@ impl Outbox {
 
     /// Sends what the socket takes now.
     pub(super) fn flush(&mut self, socket: &Socket) -> Result<(), MessageError> {
-        /// The most to send at once, so that the sender soon sees its deadline again.
-        const MAX_WRITE: usize = 1 << 20;
         while let Some(unsent) = self.0.front_mut() {
             let rest = &unsent.bytes[unsent.sent..];
-            let slice = IoSlice::new(&rest[..rest.len().min(MAX_WRITE)]);
+            let slice = IoSlice::new(&rest[..rest.len().min(MAX_TRANSFER)]);
             let result = socket.send(&[slice], &unsent.descriptors, Blocking::No);
-            let sent = progress(result, rest.len())?;
+            let sent = heard(result, rest.len())?.unwrap_or(rest.len());
             if sent > 0 {
                 unsent.descriptors.clear();
             }
@@ -86,13 +94,14 @@ impl Outbox {
     }
 }
 
-/// How many of `size` bytes a send has disposed of.
-fn progress(result: io::Result<usize>, size: usize) -> Result<usize, MessageError> {
+/// The result of a send of `size` bytes, where a full socket counts as no progress.
+///
+/// `None` means that nobody reads any more. The worker's death, which says why, is reported apart.
+fn heard<T: Default>(result: io::Result<T>, size: usize) -> Result<Option<T>, MessageError> {
     match result {
-        Ok(sent) => Ok(sent),
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(0),
-        // Nobody reads any more. The worker's death, which says why, is reported apart.
-        Err(error) if is_hang_up(&error) => Ok(size),
+        Ok(progress) => Ok(Some(progress)),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(Some(T::default())),
+        Err(error) if is_hang_up(&error) => Ok(None),
         Err(error) => Err(MessageError::of_channel(&error, size)),
     }
 }

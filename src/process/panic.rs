@@ -6,8 +6,8 @@ use std::sync::{Mutex, PoisonError};
 
 use super::error::{MessageError, Panic};
 use super::frame::Kind;
-use super::link::{clip, Sender};
-use super::wire::{Codec, Decoder, Encoder};
+use super::link::Sender;
+use super::{clip, Codec, Decoder, Encoder};
 use crate::ForkLocal;
 
 /// How many panics the hook remembers. Several tasks of one loop may panic at once.

@@ -41,11 +41,20 @@ pub(super) fn start(sender: &'static Sender) -> io::Result<()> {
                 !exists(pid)
             }
         };
+        let mut timeout = pidfd.is_none().then_some(TICK);
         while !owner.is_some_and(is_gone) {
-            match poll(&mut interests, pidfd.is_none().then_some(TICK)) {
-                Ok(true) => break,
-                Ok(false) => {}
-                Err(_) => std::thread::sleep(TICK),
+            if poll(&mut interests, timeout).is_err() {
+                std::thread::sleep(TICK);
+            }
+            // The function has closed a descriptor of ours, which says nothing about the parent.
+            for interest in interests
+                .iter_mut()
+                .filter(|interest| interest.is_invalid())
+            {
+                (*interest, timeout) = (Interest::NONE, Some(TICK));
+            }
+            if interests.iter().any(|interest| interest.is_ready()) {
+                break;
             }
         }
         sender.group.kill_with_self()

@@ -1,4 +1,4 @@
-//! The parent's handle to one worker process. Nothing here blocks, but the reaping.
+//! The parent's handle to one worker process. Nothing here blocks, unless it says so.
 
 use std::ffi::OsString;
 use std::io;
@@ -10,7 +10,7 @@ use super::frame::{Header, Inbox, Kind, Message};
 use super::handshake::{self, Terms};
 use super::launcher::{launch, Launched, Launcher};
 use super::logging;
-use super::outbox::Outbox;
+use super::outbox::{Outbox, Rest};
 use super::registry::{fingerprint, Declaration};
 use super::spin::Spinner;
 use super::stderr::Stderr;
@@ -187,6 +187,38 @@ impl Worker {
         self.push(Kind::Call, request, descriptors)
     }
 
+    /// Like [`Self::call`], for a caller with no other worker to attend to. It spares a large
+    /// request its copy, by waiting for room until anything else happens.
+    ///
+    /// If `deadline` passes meanwhile, the request stays unfinished, and the worker must be killed.
+    pub(crate) fn call_patiently(
+        &mut self,
+        request: &Encoder<'_>,
+        deadline: Option<Instant>,
+        interrupt: Option<BorrowedFd<'_>>,
+    ) -> Result<(), MessageError> {
+        let [_, stderr, process] = self.interests();
+        let channel = Interest::read_or_write(self.channel.as_fd());
+        let interrupt = interrupt.map_or(Interest::NONE, Interest::read);
+        let sees_death = self.child.pidfd().is_some();
+        self.push_with(Kind::Call, request, &[], || {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let mut seen = [channel, stderr, process, interrupt];
+            if left == Some(Duration::ZERO) {
+                return Rest::Drop;
+            }
+            let is_quiet = sees_death
+                && poll(&mut seen, left).is_ok()
+                && !seen[0].is_readable()
+                && !seen[1..].iter().any(|other| other.is_ready());
+            if is_quiet {
+                Rest::Send
+            } else {
+                Rest::Keep
+            }
+        })
+    }
+
     /// Sends a message to the function that is running.
     ///
     /// What the socket does not take now is sent during [`wait`](super::wait), so any number may be
@@ -207,13 +239,26 @@ impl Worker {
         body: &Encoder<'_>,
         descriptors: &[BorrowedFd<'_>],
     ) -> Result<(), MessageError> {
+        self.push_with(kind, body, descriptors, || Rest::Keep)
+    }
+
+    fn push_with(
+        &mut self,
+        kind: Kind,
+        body: &Encoder<'_>,
+        descriptors: &[BorrowedFd<'_>],
+        decide: impl FnMut() -> Rest,
+    ) -> Result<(), MessageError> {
         let header = Header::new(kind, body, descriptors.len(), self.message_limit)?;
         let level = logging::level();
         if std::mem::replace(&mut self.log_level, level) != level {
             self.push(Kind::Log, &Encoder::of(&level)?, &[])?;
         }
         if self.is_live() {
-            if let Err(error) = self.outbox.push(&self.channel, header, body, descriptors) {
+            if let Err(error) = self
+                .outbox
+                .push(&self.channel, header, body, descriptors, decide)
+            {
                 self.fail(Failure::Broken(error));
             }
         }

@@ -161,6 +161,25 @@ isolated! {
         assert_eq!(total, 31);
     }
 
+    fn a_function_may_use_the_pool_at_full_width() {
+        forkpool::timed_fn! {
+            /// No task ends until all have begun, and then one of them may panic.
+            fn meet(threads: usize, panics: bool) -> Result<(), ()> {
+                forkpool::set_thread_count(threads).unwrap();
+                let barrier = std::sync::Barrier::new(threads);
+                forkpool::parallelize_1d(threads, |index| {
+                    barrier.wait();
+                    assert!(!panics || index != threads - 1, "in a task");
+                });
+                Ok(())
+            }
+        }
+        let mut invoker = silent();
+        invoker.call(meet, &(3, false), AMPLE).unwrap();
+        matched!(invoker.call(meet, &(3, true), AMPLE), Err(CallError::Panicked { message, location, .. })
+            if message == "in a task" && location.as_ref().unwrap().starts_with(file!()));
+    }
+
     fn a_function_may_have_a_worker_of_its_own() {
         forkpool::timed_fn! {
             fn nested() -> Result<[u32; 2], ()> {

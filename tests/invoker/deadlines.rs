@@ -1,5 +1,6 @@
 //! A call ends at its deadline, or when it is cancelled, whatever the worker does.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use forkpool::invoke::{CallError, Invoker};
@@ -11,7 +12,7 @@ use crate::{matched, AMPLE, BRIEF};
 
 forkpool::timed_fn! {
     fn close_the_channel_and_hang() -> Result<(), ()> {
-        unsafe { libc::close(3) };
+        unsafe { [libc::close(3), libc::close(4)] };
         stall()
     }
 
@@ -62,8 +63,30 @@ isolated! {
         assert_eq!(invoker.call(echo, &vec![1], AMPLE).unwrap().value, [1]);
     }
 
+    fn a_large_request_is_not_copied_while_its_deadline_runs() {
+        let (mut invoker, bytes) = (Invoker::new(), vec![1; 16 << 20]);
+        send(worker_of(&mut invoker), libc::SIGSTOP);
+        crate::leaks::LARGEST.store(0, Relaxed);
+        matched!(invoker.call(echo, &bytes, BRIEF), Err(CallError::Timeout));
+        assert!(crate::leaks::LARGEST.load(Relaxed) < 1 << 20);
+    }
+
+    fn a_request_that_is_stuck_can_be_cancelled() {
+        let mut invoker = Invoker::new();
+        send(worker_of(&mut invoker), libc::SIGSTOP);
+        let canceller = invoker.canceller();
+        std::thread::spawn(move || {
+            std::thread::sleep(BRIEF * 5);
+            canceller.cancel();
+        });
+        matched!(invoker.call(echo, &vec![1; 1 << 20], None), Err(CallError::Cancelled));
+    }
+
     fn the_deadline_holds_when_the_worker_closes_its_channel() {
-        matched!(Invoker::new().call(close_the_channel_and_hang, &(), BRIEF), Err(CallError::Timeout));
+        // Several times, because the watchdog may begin before or after that.
+        for _ in 0..20 {
+            matched!(Invoker::new().call(close_the_channel_and_hang, &(), BRIEF), Err(CallError::Timeout));
+        }
     }
 
     fn a_worker_that_left_its_group_is_killed_all_the_same() {

@@ -13,15 +13,24 @@ use crate::{matched, AMPLE};
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/hosts");
 
-/// Builds the package in `SOURCES`, and returns the path of one of its products.
+/// Runs cargo on the package in `SOURCES`, and returns the target folder and what cargo printed.
+fn cargo(arguments: &[&str]) -> (PathBuf, String) {
+    let target = format!("{}/hosts", env!("CARGO_TARGET_TMPDIR"));
+    let manifest = format!("{SOURCES}/Cargo.toml");
+    let common = [
+        "--offline",
+        "--target-dir",
+        &target,
+        "--manifest-path",
+        &manifest,
+    ];
+    let printed = run(env!("CARGO"), &[arguments, &common].concat());
+    (target.into(), printed)
+}
+
+/// Builds the package, and returns the path of one of its products.
 pub fn fixture(name: &str) -> PathBuf {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("hosts");
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo
-        .args(["build", "--quiet", "--offline", "--target-dir"])
-        .arg(&target);
-    assert!(cargo.current_dir(SOURCES).status().unwrap().success());
-    target.join("debug").join(name)
+    cargo(&["build"]).0.join("debug").join(name)
 }
 
 /// Runs a program that must succeed, and returns what it printed.
@@ -55,6 +64,10 @@ fn from_python(workers_library: Option<&Path>) -> String {
 isolated! {
     fn a_program_built_with_lto_needs_no_change_to_main() {
         assert_eq!(run(fixture("program"), &["call"]), "Ok(42)");
+    }
+
+    fn a_unit_test_needs_no_change_either() {
+        assert!(cargo(&["test", "--bin", "program"]).1.contains("ok. 1 passed"));
     }
 
     fn a_worker_may_start_inside_main_and_see_what_main_set_up() {

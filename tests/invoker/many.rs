@@ -77,6 +77,29 @@ isolated! {
         matched!(calls.next(), Some(Err(CallError::Timeout)));
     }
 
+    fn a_large_reply_that_waits_for_a_slow_consumer_is_not_late() {
+        let (mut invoker, timeout) = (Invoker::new(), Duration::from_secs(2));
+        assert_eq!(invoker.call_many(pid, [(); 2], 2, AMPLE).count(), 2);
+        let mut calls = invoker.call_many(produce, [0, 32 << 20], 2, timeout);
+        assert!(calls.next().unwrap().is_ok());
+        std::thread::sleep(timeout);
+        assert_eq!(calls.next().unwrap().unwrap().value.len(), 32 << 20);
+    }
+
+    fn a_stream_of_quick_replies_does_not_put_off_another_calls_deadline() {
+        let (mut invoker, taken) = (Invoker::new(), std::cell::Cell::new(0));
+        assert_eq!(invoker.call_many(pid, [(); 4], 4, AMPLE).count(), 4);
+        // Inputs come slowly, so that a reply is always waiting, and the first call is over by the
+        // tenth. With no regard for its deadline, all would be taken.
+        let quick = std::iter::repeat(Duration::ZERO).take(200).inspect(|_| {
+            taken.set(taken.get() + 1);
+            std::thread::sleep(BRIEF);
+        });
+        let mut calls = invoker.call_many(sleep, [AMPLE].into_iter().chain(quick), 4, BRIEF * 10);
+        matched!(calls.next(), Some(Err(CallError::Timeout)));
+        assert!(taken.get() < 20, "{taken:?}");
+    }
+
     fn no_inputs_start_no_worker_and_endless_ones_are_taken_as_needed() {
         let mut invoker = Invoker::new();
         assert_eq!(invoker.call_many(pid, [(); 0], usize::MAX, None).count(), 0);

@@ -6,11 +6,14 @@
 
 #[cfg(feature = "serde")]
 pub(super) mod serde;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::io::IoSlice;
 
 use super::error::MessageError;
+use crate::sys::process::current::advise_huge_pages;
 
 /// A type whose values can travel to and from a worker process.
 ///
@@ -61,6 +64,7 @@ pub(super) fn reserve<T>(count: usize) -> Result<Vec<T>, MessageError> {
         .map_err(|_| MessageError::OutOfMemory {
             size: count.saturating_mul(size_of::<T>()),
         })?;
+    advise_huge_pages(items.spare_capacity_mut());
     Ok(items)
 }
 

@@ -1,4 +1,4 @@
-//! What a worker does to its own process.
+//! Asking about this process, and changing it.
 
 use std::ffi::CStr;
 use std::io;
@@ -48,6 +48,21 @@ pub(crate) fn limit_memory(bytes: u64) -> io::Result<()> {
     limit.rlim_max = limit.rlim_cur;
     // SAFETY: `limit` is valid for the read.
     check(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &limit) }).map(drop)
+}
+
+/// Asks for huge pages under a large buffer that is about to be filled. Page faults otherwise cost
+/// as much as the transfer itself.
+pub(crate) fn advise_huge_pages<T>(buffer: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    /// From here on allocators map each buffer apart, so the advice ends with the buffer.
+    const WORTHWHILE: usize = 32 << 20;
+    if size_of_val(buffer) >= WORTHWHILE {
+        let start = buffer.as_mut_ptr().cast::<u8>();
+        let skipped = start.align_offset(HUGE_PAGE).min(HUGE_PAGE);
+        let size = (size_of_val(buffer) - skipped) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: the range lies in `buffer`, and the advice changes no content. It may be refused.
+        unsafe { libc::madvise(start.add(skipped).cast(), size, libc::MADV_HUGEPAGE) };
+    }
 }
 
 /// Writes out what C code has printed to its buffered standard output.

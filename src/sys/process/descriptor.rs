@@ -77,7 +77,7 @@ pub(crate) fn stderr() -> BorrowedFd<'static> {
 }
 
 /// Whether `raw` is open, and would survive an `exec`.
-pub(super) fn is_inheritable(raw: RawFd) -> bool {
+pub(crate) fn is_inheritable(raw: RawFd) -> bool {
     // SAFETY: `F_GETFD` takes no pointers, and changes nothing.
     let flags = unsafe { libc::fcntl(raw, libc::F_GETFD) };
     flags >= 0 && flags & libc::FD_CLOEXEC == 0

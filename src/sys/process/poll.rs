@@ -57,6 +57,11 @@ impl Interest {
         self.0.revents & (libc::POLLERR | libc::POLLHUP | libc::POLLNVAL) != 0
     }
 
+    /// Whether the descriptor is not open.
+    pub(crate) fn is_invalid(self) -> bool {
+        self.0.revents & libc::POLLNVAL != 0
+    }
+
     /// Marks what was asked for as seen. For callers whose reads and writes never block.
     pub(crate) fn assume_ready(&mut self) {
         self.0.revents = self.0.events;

@@ -10,8 +10,6 @@ use super::{check, retry};
 
 /// The most descriptors in one send. It is the kernel's `SCM_MAX_FD`.
 pub(crate) const MAX_DESCRIPTORS: usize = 253;
-/// The kernel's `UIO_MAXIOV`.
-const MAX_SLICES: usize = 1024;
 
 /// Room for a control header and [`MAX_DESCRIPTORS`], aligned for the header.
 type Control = [u64; 4 + MAX_DESCRIPTORS.div_ceil(2)];
@@ -88,7 +86,7 @@ impl Socket {
         // SAFETY: a `msghdr` is integers and raw pointers.
         let mut message: libc::msghdr = unsafe { zeroed() };
         message.msg_iov = slices.as_ptr().cast_mut().cast();
-        message.msg_iovlen = slices.len().min(MAX_SLICES) as _;
+        message.msg_iovlen = slices.len() as _;
         let mut control: Control;
         if !descriptors.is_empty() {
             control = [0; size_of::<Control>() / 8];

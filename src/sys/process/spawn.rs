@@ -31,6 +31,13 @@ impl Program<'_> {
     /// Starts it as the leader of a new process group, with default signal settings, with
     /// `/dev/null` to read, and with no descriptor above [`CHANNEL`].
     pub(crate) fn spawn(&self) -> io::Result<Child> {
+        self.spawn_with(Actions::close_from)
+    }
+
+    fn spawn_with(
+        &self,
+        close_from: fn(&mut Actions, RawFd) -> io::Result<()>,
+    ) -> io::Result<Child> {
         let mut actions = Actions::new()?;
         actions.duplicate(self.channel, CHANNEL)?;
         actions.duplicate(self.stderr, libc::STDERR_FILENO)?;
@@ -38,7 +45,7 @@ impl Program<'_> {
         if !(self.inherit_stdout && is_inheritable(libc::STDOUT_FILENO)) {
             actions.open_null(libc::STDOUT_FILENO)?;
         }
-        actions.close_from(CHANNEL + 1)?;
+        close_from(&mut actions, CHANNEL + 1)?;
         let attributes = Attributes::new()?;
 
         let mut arguments: Vec<_> = self.arguments.iter().map(|each| each.as_ptr()).collect();
@@ -197,5 +204,42 @@ impl Drop for Attributes {
     fn drop(&mut self) {
         // SAFETY: the attributes are initialised, and are not used again.
         unsafe { libc::posix_spawnattr_destroy(&mut *self.0) };
+    }
+}
+
+#[cfg(all(test, not(miri)))]
+mod tests {
+    use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+
+    use super::super::child::Status;
+    use super::super::descriptor::pipe;
+    use super::*;
+
+    #[test]
+    fn a_c_library_without_closefrom_passes_on_no_descriptor_either() {
+        let (_reader, writer) = pipe().unwrap();
+        // SAFETY: `F_DUPFD` returns a new, inheritable descriptor.
+        let stray =
+            unsafe { OwnedFd::from_raw_fd(libc::fcntl(writer.as_raw_fd(), libc::F_DUPFD, 100)) };
+        let script = format!("test -e /proc/self/fd/{}", stray.as_raw_fd());
+        let program = Program {
+            path: c"sh",
+            arguments: &[c"sh".into(), c"-c".into(), CString::new(script).unwrap()],
+            environment: &[],
+            channel: writer.as_fd(),
+            stderr: writer.as_fd(),
+            inherit_stdout: false,
+        };
+        let status = |close_from| {
+            let child = program.spawn_with(close_from).unwrap();
+            loop {
+                match child.status() {
+                    Some(status) if child.try_reap() => return status,
+                    _ => std::thread::yield_now(),
+                }
+            }
+        };
+        assert_eq!(status(|_, _| Ok(())), Status::Exited(0));
+        assert_eq!(status(Actions::close_each_from), Status::Exited(1));
     }
 }

@@ -1,0 +1,41 @@
+//! Real workers, started from this unit-test binary.
+#![cfg(not(miri))]
+#![allow(unsafe_code)] // The declaring macro names link sections, which counts in this crate alone.
+
+use std::time::{Duration, Instant};
+
+use crate::process::{wait, Declaration, Encoder, Event, Options, Wake, Worker};
+
+const ECHO: &Declaration = __declare!("echo", |link, mut message| loop {
+    let bytes: Vec<u8> = message.body.finish().unwrap();
+    link.send(&Encoder::of(&bytes).unwrap(), &[]).unwrap();
+    message = link.receive();
+});
+
+#[test]
+fn large_requests_in_flight_to_several_workers_do_not_deadlock() {
+    const COUNT: u8 = 8;
+    let bytes = |number| vec![number; 500_000];
+    let mut workers = [(); 3].map(|()| Worker::spawn(&Options::default()).unwrap());
+    for worker in &mut workers {
+        let (mut request, first) = (Worker::request(ECHO), bytes(0));
+        request.put(&first).unwrap();
+        worker.call(&request, &[]).unwrap();
+        (1..COUNT).for_each(|number| {
+            worker
+                .send(&Encoder::of(&bytes(number)).unwrap(), &[])
+                .unwrap()
+        });
+    }
+    let (deadline, mut next) = (Instant::now() + Duration::from_secs(60), [0; 3]);
+    while next != [COUNT; 3] {
+        match wait(&mut workers, Some(deadline), None) {
+            Wake::Event(_, Event::Ready) => {}
+            Wake::Event(index, Event::Message(message)) => {
+                assert!(message.body.finish::<Vec<u8>>().unwrap() == bytes(next[index]));
+                next[index] += 1;
+            }
+            other => panic!("{other:?}"),
+        }
+    }
+}
