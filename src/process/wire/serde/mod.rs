@@ -79,7 +79,7 @@ macro_rules! tags {
         enum Tag { $($name),* }
 
         impl Tag {
-            const ALL: &[Self] = &[$(Self::$name),*];
+            const ALL: &'static [Self] = &[$(Self::$name),*];
         }
     };
 }
