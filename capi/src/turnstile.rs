@@ -12,7 +12,9 @@ use std::time::Duration;
 /// the naps double, the lock is never left idle for much longer than that thread had waited anyway.
 const NAPS: [u64; 4] = [100, 200, 400, 800];
 
+/// Every call writes to it, so it shares no cache line with data that workers read.
 #[derive(Default)]
+#[repr(align(128))]
 pub(crate) struct Turnstile<T> {
     value: Mutex<T>,
     /// Held by the one thread that is waiting for `value`.
