@@ -15,7 +15,6 @@ fn main() {
 
 #[cfg(target_os = "linux")]
 mod tuner {
-    use std::io::Write;
     use std::process::ExitCode;
     use std::time::Duration;
 
@@ -59,11 +58,11 @@ mod tuner {
             {
                 for (c, a) in c.chunks_mut(size).zip(a.chunks(size)) {
                     for k in inner.clone() {
-                        let b = &b[k * size..][columns.clone()];
+                        let (a, b) = (a[k], &b[k * size..][columns.clone()]);
                         c[columns.clone()]
                             .iter_mut()
                             .zip(b)
-                            .for_each(|(c, b)| *c += a[k] * b);
+                            .for_each(|(c, b)| *c += a * b);
                     }
                 }
             }
@@ -74,8 +73,7 @@ mod tuner {
         /// Returns the product's last row, to be checked.
         fn gemm(size: usize, tile: usize) -> Result<Vec<f32>, String> {
             setup {
-                let (a, b, mut c) = (matrix(size, 2), matrix(size, 5), matrix(size, 0));
-                c.fill(0.0);
+                let (a, b, mut c) = (matrix(size, 2), matrix(size, 5), vec![0.0; size * size]);
             }
             multiply(&a, &b, &mut c, size, tile);
             Ok(c[size * (size - 1)..].to_vec())
@@ -141,7 +139,6 @@ mod tuner {
         let mut best: Option<(Duration, usize)> = None;
         for (index, tile) in CANDIDATES.into_iter().enumerate() {
             eprint!("[{}/{}] tile {tile} ... ", index + 1, CANDIDATES.len());
-            let _ = std::io::stderr().flush();
             // The first is the kernel that is known to work. One far slower than the best is no use.
             let timeout = best.map(|(time, _)| time * 5 + Duration::from_secs(1));
             let result = measure(&mut invoker, (size, tile), timeout, &last_row);

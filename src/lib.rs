@@ -103,3 +103,9 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/recipes.md")]
 struct Recipes;
+
+#[cfg(all(doctest, feature = "invoke"))]
+linux_only! {
+    #[doc = include_str!("../docs/invoker.md")]
+    struct InvokerManual;
+}

@@ -129,11 +129,13 @@ isolated! {
             pester_this_thread();
             let mut invoker = Invoker::new();
             invoker.call(pester, &(), AMPLE).unwrap();
+            let worker = invoker.worker_pid();
             let bytes: Vec<u8> = (0..251).collect::<Vec<u8>>().repeat(40_000);
             for _ in 0..3 {
                 assert!(invoker.call(echo, &bytes, AMPLE).unwrap().value == bytes);
                 std::thread::sleep(BRIEF);
             }
+            assert_eq!(Some(worker_of(&mut invoker)), worker);
             let started = Instant::now();
             matched!(invoker.call(hang, &(), BRIEF), Err(CallError::Timeout));
             assert!(started.elapsed() >= BRIEF);

@@ -4,7 +4,10 @@
 
 use std::time::{Duration, Instant};
 
-use crate::process::{wait, Declaration, Encoder, Event, Options, Wake, Worker};
+use crate::process::frame::{Header, Kind};
+use crate::process::{
+    wait, Declaration, Encoder, Event, Failure, Launcher, Options, StartError, Wake, Worker,
+};
 
 const ECHO: &Declaration = __declare!("echo", |link, mut message| loop {
     let bytes: Vec<u8> = message.body.finish().unwrap();
@@ -38,4 +41,30 @@ fn large_requests_in_flight_to_several_workers_do_not_deadlock() {
             other => panic!("{other:?}"),
         }
     }
+}
+
+#[test]
+fn a_message_that_comes_before_the_handshake_is_not_believed() {
+    let header = Header {
+        kind: Kind::Message,
+        length: 0,
+        descriptors: 0,
+    };
+    let escaped = header
+        .to_bytes()
+        .map(|byte| format!("\\{byte:03o}"))
+        .concat();
+    let script = format!("printf '{escaped}' >&3; sleep 60");
+    let options = Options {
+        launcher: Some(Launcher::new("sh").args(["-c", &script])),
+        ..Options::default()
+    };
+    let wake = wait(&mut [Worker::spawn(&options).unwrap()], None, None);
+    assert!(
+        matches!(
+            wake,
+            Wake::Event(0, Event::Ended(Failure::Start(StartError::OtherBuild)))
+        ),
+        "{wake:?}"
+    );
 }

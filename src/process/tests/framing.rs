@@ -1,6 +1,7 @@
 //! Frames come through whole however the stream is cut, and damaged ones are refused.
 
 use std::fs::File;
+use std::io::IoSlice;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 
@@ -194,6 +195,62 @@ fn queued_frames_keep_their_order_and_their_own_descriptors() {
             .any(|file| crate::sys::process::descriptor::is_inheritable(file.as_raw_fd())));
         assert!(payload(message) == pattern(size));
     }
+}
+
+/// Reads all that the socket holds.
+fn drain(socket: &Socket, inbox: &mut Inbox) -> Vec<Message> {
+    let mut messages = Vec::new();
+    while inbox
+        .fill(|buffer, most, fds| socket.receive(buffer, most, fds, Blocking::No))
+        .is_ok()
+    {
+        messages.extend(std::iter::from_fn(|| inbox.next().unwrap()).map(|(_, message)| message));
+    }
+    messages
+}
+
+#[test]
+#[cfg_attr(miri, ignore)]
+fn a_send_that_finds_the_socket_full_keeps_its_descriptors() {
+    let ((ours, theirs), file) = (Socket::pair().unwrap(), File::open("/dev/null").unwrap());
+    let (mut outbox, mut inbox) = (Outbox::default(), Inbox::new(0));
+    let push = |outbox: &mut Outbox, descriptors: &[_]| {
+        let header = Header::new(Kind::Message, &raw(&[]), descriptors.len(), 0).unwrap();
+        outbox
+            .push(&ours, header, &raw(&[]), descriptors, || Rest::Keep)
+            .unwrap();
+    };
+    while outbox.is_empty() {
+        push(&mut outbox, &[]);
+    }
+    outbox = Outbox::default();
+    push(&mut outbox, &[file.as_fd()]);
+    outbox.flush(&ours).unwrap();
+    drain(&theirs, &mut inbox);
+    outbox.flush(&ours).unwrap();
+    assert_eq!(drain(&theirs, &mut inbox)[0].descriptors.len(), 1);
+}
+
+#[test]
+#[cfg_attr(miri, ignore)]
+fn a_short_write_may_leave_a_single_byte() {
+    let ((ours, _theirs), bytes) = (Socket::pair().unwrap(), pattern(MAX_TRANSFER));
+    let room = ours
+        .send(&[IoSlice::new(&bytes)], &[] as &[File], Blocking::No)
+        .unwrap();
+    // The push sends that much, and so does the first flush.
+    let bytes = pattern(2 * room + 1 - HEADER_SIZE);
+    let (ours, theirs) = Socket::pair().unwrap();
+    let (mut outbox, mut inbox) = (Outbox::default(), Inbox::new(usize::MAX));
+    let header = Header::new(Kind::Message, &raw(&bytes), 0, usize::MAX).unwrap();
+    outbox
+        .push(&ours, header, &raw(&bytes), &[], || Rest::Keep)
+        .unwrap();
+    while !outbox.is_empty() {
+        assert!(drain(&theirs, &mut inbox).is_empty());
+        outbox.flush(&ours).unwrap();
+    }
+    assert!(payload(drain(&theirs, &mut inbox).remove(0)) == bytes);
 }
 
 #[test]

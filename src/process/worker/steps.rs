@@ -1,0 +1,178 @@
+//! The steps by which [`wait`](crate::process::wait) turns a worker's descriptors into events.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use super::{Event, State, Worker};
+use crate::process::error::{is_hang_up, Failure, MessageError, StartError};
+use crate::process::frame::{Kind, Message};
+use crate::process::{handshake, logging};
+use crate::sys::process::child::Status;
+use crate::sys::process::poll::Interest;
+use crate::sys::process::socket::Blocking;
+
+impl Worker {
+    /// The channel, standard error, and the process. A reply is so seen no sooner than what was
+    /// printed before it.
+    pub(in crate::process) fn interests(&self) -> [Interest; 3] {
+        if !self.is_live() {
+            return [Interest::NONE; 3];
+        }
+        let channel = match (self.is_open && !self.is_held, self.outbox.is_empty()) {
+            (false, _) => Interest::NONE,
+            (true, true) => Interest::read(self.channel.as_fd()),
+            (true, false) => Interest::read_or_write(self.channel.as_fd()),
+        };
+        [
+            channel,
+            self.stderr.interest(),
+            self.child.pidfd().map_or(Interest::NONE, Interest::read),
+        ]
+    }
+
+    /// When to look again even if no descriptor is ready.
+    pub(in crate::process) fn alarm(&self, now: Instant) -> Option<Instant> {
+        // Without a pidfd only the end of the file hints at a death, and even that may not come.
+        let tick = Duration::from_micros(if self.is_open { 20_000 } else { 500 });
+        let tick = self.child.pidfd().is_none().then(|| now + tick);
+        match self.state {
+            State::Starting { deadline, .. } => deadline.into_iter().chain(tick).min(),
+            State::Running => tick,
+            State::Failed(_) | State::Finished => None,
+        }
+    }
+
+    /// Acts on what a poll of [`Self::interests`] saw.
+    pub(in crate::process) fn advance(&mut self, [channel, stderr, process]: [Interest; 3]) {
+        if !self.is_live() {
+            return;
+        }
+        if channel.is_readable() && !self.is_held {
+            self.is_held = true;
+            if stderr.is_ready() || self.stderr.is_backed_up() {
+                self.stderr.catch_up();
+            }
+        } else if stderr.is_ready() {
+            self.stderr.pump();
+        }
+        if self.is_held && !self.stderr.is_backed_up() {
+            self.is_held = false;
+            self.receive();
+        }
+        if process.is_ready() || self.child.pidfd().is_none() {
+            self.status = self.child.status();
+        }
+        if channel.is_ready() && self.is_live() {
+            if let Err(error) = self.outbox.flush(&self.channel) {
+                self.fail(Failure::Broken(error));
+            }
+        }
+    }
+
+    /// Reads once, and says whether that changed anything.
+    fn receive(&mut self) -> bool {
+        if !self.is_open {
+            return false;
+        }
+        let result = self.inbox.fill(|buffer, most, descriptors| {
+            self.channel
+                .receive(buffer, most, descriptors, Blocking::No)
+        });
+        match result {
+            Ok(1..) => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
+            Err(error) if !is_hang_up(&error) => {
+                self.fail(Failure::Broken(MessageError::of_channel(&error, 0)))
+            }
+            Ok(0) | Err(_) => self.is_open = false,
+        }
+        true
+    }
+
+    /// The next event that needs no waiting. The logger may be slow, so this also returns, with
+    /// `Err`, when it has passed on a record and `deadline` is over.
+    pub(in crate::process) fn next_event(
+        &mut self,
+        deadline: Option<Instant>,
+    ) -> Result<Option<Event>, Overdue> {
+        let is_over = |deadline: Option<Instant>| deadline.is_some_and(|at| Instant::now() >= at);
+        while self.is_live() {
+            match self
+                .inbox
+                .next()
+                .and_then(|frame| frame.map(|frame| self.handle(frame)).transpose())
+            {
+                Ok(Some(Some(event))) => return Ok(Some(event)),
+                Ok(Some(None)) if self.is_live() && is_over(deadline) => return Err(Overdue),
+                Ok(Some(None)) => {}
+                Err(_) if self.is_starting() => self.fail(Failure::Start(StartError::OtherBuild)),
+                Err(error) => self.fail(Failure::Broken(error)),
+                Ok(None) => match (self.status, &self.state) {
+                    (Some(status), _) => self.read_last_words(status),
+                    (
+                        None,
+                        &State::Starting {
+                            limit, deadline, ..
+                        },
+                    ) if is_over(deadline) => {
+                        self.expire_start(limit);
+                    }
+                    (None, _) => return Ok(None),
+                },
+            }
+        }
+        Ok(match std::mem::replace(&mut self.state, State::Finished) {
+            State::Failed(failure) => Some(Event::Ended(failure)),
+            _ => None,
+        })
+    }
+
+    fn handle(
+        &mut self,
+        (kind, mut message): (Kind, Message),
+    ) -> Result<Option<Event>, MessageError> {
+        match (kind, &self.state) {
+            (Kind::Hello, &State::Starting { fingerprint, .. })
+                if handshake::is_from(fingerprint, &mut message.body) =>
+            {
+                self.state = State::Running;
+                return Ok(Some(Event::Ready));
+            }
+            (Kind::Message, State::Running) => return Ok(Some(Event::Message(message))),
+            (Kind::Log, _) => logging::emit(message.body)?,
+            (Kind::Panic, _) => self.panic = Some(message.body.finish()?),
+            _ => return Err(MessageError::malformed("a frame came out of turn")),
+        }
+        Ok(None)
+    }
+
+    fn read_last_words(&mut self, status: Status) {
+        if self.receive() {
+            return;
+        }
+        let death = self.death(status);
+        self.fail(match self.is_starting() {
+            true => Failure::Start(StartError::ended(death)),
+            false => Failure::Died(death),
+        });
+    }
+
+    fn expire_start(&mut self, limit: Duration) {
+        // The hello may have lain in the socket since long before the deadline.
+        if self.receive() {
+            return;
+        }
+        let error = match self.expire() {
+            Some(death) => StartError::ended(death),
+            None => StartError::Timeout {
+                limit,
+                stderr: self.stderr.finish(),
+            },
+        };
+        self.fail(Failure::Start(error));
+    }
+}
+
+/// The caller's deadline passed while log records were being handed on.
+pub(in crate::process) struct Overdue;
