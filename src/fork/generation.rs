@@ -56,6 +56,11 @@ impl Generation {
         self.0
     }
 
+    /// About how many forks lie between this process and its first ancestor to use the crate.
+    pub(crate) fn depth(self) -> usize {
+        (self.0 >> 2) as usize
+    }
+
     /// The word that holds `bits()` in this process, and something else in a forked child.
     pub(crate) fn word() -> &'static AtomicU32 {
         // Racing threads may each register the hook, which is harmless; a lock would not be.

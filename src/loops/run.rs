@@ -90,14 +90,14 @@ impl How<'_> {
         let Self {
             grain, float_mode, ..
         } = self;
+        let mut call = self.pool.call(count.div_ceil(grain), self.controls);
         // Padded, so that workers reading it do not share a line with the caller's busy stack.
         let body = Padded(move |grains: Range<usize>, thread| {
             let _mode = float_mode.enter();
             let run = grains.start * grain..grains.end.saturating_mul(grain).min(count);
             body(run, Key(thread));
         });
-        self.pool
-            .run(count.div_ceil(grain), self.controls, Task::new(&body.0));
+        call.run(Task::new(&body.0));
     }
 }
 

@@ -36,8 +36,8 @@ impl Settings {
         stack_size: 8 << 20,
         on_start: None,
         spin: Spin {
-            longest: Duration::from_micros(200),
-            shortest: Duration::from_micros(2),
+            longest: 200_000,
+            shortest: 2_000,
         },
         physical_cores: None,
         pin: false,
@@ -50,7 +50,7 @@ impl Settings {
             Some((owner, executor)) if *owner == generation => {
                 (threads, Staffing::Lent(executor.clone()))
             }
-            _ => (sys::cpus::simultaneous(), self.own_staffing()),
+            _ => (sys::cpus::simultaneous(), self.own_staffing(generation)),
         };
         Config {
             threads,
@@ -64,7 +64,7 @@ impl Settings {
         }
     }
 
-    fn own_staffing(&self) -> Staffing {
+    fn own_staffing(&self, generation: Generation) -> Staffing {
         let on_start = self.on_start.clone();
         let cpus = self.pin.then(sys::cpus::pinning_order).unwrap_or_default();
         let prepare = move |worker: usize| {
@@ -79,7 +79,11 @@ impl Settings {
         };
         Staffing::Own {
             name: self.name.to_string(),
-            stack_size: self.stack_size,
+            // A little more in each generation. glibc would otherwise hand a child the stack of one
+            // of its parent's threads: that is slower, and overwrites what the child may still read.
+            stack_size: self
+                .stack_size
+                .saturating_add(generation.depth() % 64 * (64 << 10)),
             prepare: Box::new(prepare),
         }
     }
@@ -155,9 +159,10 @@ impl PoolBuilder {
     /// By default that is 200 µs, or 2 µs while loops keep coming further apart than that. A time
     /// set here does not adapt.
     pub fn spin_time(mut self, time: Duration) -> Self {
+        let nanos = u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
         self.settings.spin = Spin {
-            longest: time,
-            shortest: time,
+            longest: nanos,
+            shortest: nanos,
         };
         self
     }
@@ -196,15 +201,18 @@ impl PoolBuilder {
         mut self,
         spawn: impl Fn(Box<dyn FnOnce() + Send>) + Send + Sync + 'static,
     ) -> Self {
+        // An errand may outlive the pool.
+        sys::pin_library();
         // The cell is what keeps a child from dropping it.
         let cell = crate::ForkLocal::new();
         cell.get_or_init(|| spawn);
         let executor = move |errand: Errand| {
             if let Some(spawn) = cell.get() {
                 spawn(Box::new(move || {
-                    // Run on the spot, by a loop's own caller, it would spin in that loop's way.
-                    let (inside, _) = InsidePool::enter();
-                    errand(!inside.was_inside);
+                    // Run on the spot, by a loop's own caller, it would only be in that loop's way.
+                    if let Ok(_inside) = InsidePool::enter_from_outside() {
+                        errand.run();
+                    }
                 }));
             }
         };
@@ -260,7 +268,10 @@ impl fmt::Debug for PoolBuilder {
             .field("child_threads", &self.child_threads)
             .field("thread_name", &self.settings.name)
             .field("stack_size", &self.settings.stack_size)
-            .field("spin_time", &self.settings.spin.longest)
+            .field(
+                "spin_time",
+                &Duration::from_nanos(self.settings.spin.longest),
+            )
             .field("physical_cores", &self.settings.physical_cores)
             .field("pin_threads", &self.settings.pin)
             .finish_non_exhaustive()

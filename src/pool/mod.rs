@@ -1,20 +1,23 @@
 //! `Pool`, its builder, the global pool and the guard.
 
 mod builder;
+mod call;
 mod context;
 mod count;
 mod global;
 #[cfg(all(test, loom))]
 mod models;
+mod retirement;
 mod roster;
 
 use std::fmt;
 use std::num::NonZeroUsize;
-use std::panic::{resume_unwind, RefUnwindSafe, UnwindSafe};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use once_cell::race::OnceBox;
 
 pub use builder::PoolBuilder;
+pub(crate) use call::Controls;
 pub use context::{is_guarded, is_inside, no_pool, with_max_threads, NoPoolGuard};
 pub use count::env_thread_count;
 pub use global::{
@@ -25,7 +28,7 @@ use crate::error::Error;
 use crate::fork::{ForkLocal, Generation};
 use crate::sync::const_unless_loom;
 use crate::sys;
-use crate::team::{Request, Task, Team, Thread};
+use crate::team::Team;
 use builder::Settings;
 use context::InsidePool;
 use count::Count;
@@ -49,20 +52,6 @@ pub struct Pool {
     count: Count,
     settings: OnceBox<Settings>,
     roster: ForkLocal<Roster>,
-}
-
-/// What one loop asks of the pool.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Controls {
-    pub max_threads: usize,
-    pub spin_after: bool,
-}
-
-impl Controls {
-    pub(crate) const DEFAULT: Self = Self {
-        max_threads: usize::MAX,
-        spin_after: true,
-    };
 }
 
 impl Pool {
@@ -121,7 +110,7 @@ impl Pool {
         // The roster is built even if there is none, so that its lock orders this call with a
         // thread that is building a team from the old count.
         if let Some(roster) = self.roster() {
-            roster.retire_if(|team| team.size() != self.thread_count());
+            roster.retire_if(|team| team.strength() != self.thread_count());
         }
         Ok(())
     }
@@ -141,35 +130,6 @@ impl Pool {
     pub fn shutdown(&self) {
         if let (Ok(_inside), Some(roster)) = (InsidePool::enter_from_outside(), self.roster.get()) {
             roster.shut_down();
-        }
-    }
-
-    /// Runs `task` over runs that cover `0..items` once.
-    pub(crate) fn run(&self, items: usize, controls: Controls, task: Task<'_>) {
-        if items == 0 {
-            return;
-        }
-        let (_inside, limit) = InsidePool::enter();
-        let limit = limit.min(items).min(controls.max_threads);
-        let roster = (limit > 1 && sys::HAS_THREADS).then(|| self.roster());
-        let Some(roster) = roster.flatten().filter(|_| self.thread_count() > 1) else {
-            return task.run(0..items, Thread::ALONE);
-        };
-
-        let berth = roster.berth(|| self.new_team());
-        let width = limit.min(berth.team().size());
-        if width == 1 {
-            drop(berth);
-            return task.run(0..items, Thread::ALONE);
-        }
-        let result = berth.run(Request {
-            task,
-            items,
-            width,
-            spin_after: controls.spin_after,
-        });
-        if let Err(panic) = result {
-            resume_unwind(panic);
         }
     }
 

@@ -5,11 +5,12 @@ use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Arc;
 
+use super::retirement::Retirement;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::sync::{lock, AtomicPtr, Condvar, Mutex, Padded};
+use crate::sync::{lock, AtomicPtr, Mutex, Padded};
 use crate::team::{Panic, Request, Team, SLOTS};
 
-/// A replaced team keeps serving the loops that it has. The last of them to end joins its threads.
+/// A replaced team keeps serving the loops that it has. The last of them to end dismisses it.
 pub(super) struct Roster {
     /// One for each of the team's fixed slots. Each is null, or owns a count of an `Arc<Crew>`. A
     /// caller takes that count, and with it the slot, by marking the pointer: one atomic operation
@@ -21,28 +22,21 @@ pub(super) struct Roster {
 #[derive(Default)]
 struct State {
     current: Option<Arc<Crew>>,
-    /// A gate for each crew that may still have threads.
-    unjoined: Vec<Arc<Gate>>,
+    /// One for each crew that may still have threads.
+    unjoined: Vec<Arc<Retirement>>,
 }
 
 struct Crew {
     team: Team,
-    /// Dropped after the team has joined its threads.
-    _joined: OpenOnDrop,
+    retirement: MarkOnDrop,
 }
 
-#[derive(Default)]
-struct Gate {
-    open: Mutex<bool>,
-    opened: Condvar,
-}
+/// Dropped after the team.
+struct MarkOnDrop(Arc<Retirement>);
 
-struct OpenOnDrop(Arc<Gate>);
-
-impl Drop for OpenOnDrop {
+impl Drop for MarkOnDrop {
     fn drop(&mut self) {
-        *lock(&self.0.open) = true;
-        self.0.opened.notify_all();
+        self.0.mark_dismissed();
     }
 }
 
@@ -63,56 +57,54 @@ impl Roster {
         }
     }
 
-    /// The use of the current team, which `build` makes if there is none.
+    /// The use of the current team, if there is one and no other caller is using it.
     #[inline]
-    pub(super) fn berth(&self, build: impl FnOnce() -> Team) -> Berth<'_> {
-        self.take_free().unwrap_or_else(|| self.berth_slowly(build))
+    pub(super) fn first_berth(&self) -> Option<Berth<'_>> {
+        self.take(0)
     }
 
-    #[inline]
-    fn take_free(&self) -> Option<Berth<'_>> {
-        self.berths.iter().enumerate().find_map(|(slot, berth)| {
-            // Relaxed: only a guess for the exchange.
-            let guess = Some(berth.load(Relaxed)).filter(|&crew| is_free(crew))?;
-            // Acquire: pairs with `replace`, and with the slot's last user in `Berth::drop`.
-            let crew = berth
-                .compare_exchange(guess, taken(guess), Acquire, Relaxed)
-                .ok()?;
-            Some(Berth {
-                // SAFETY: the exchange gave this thread the berth's count.
-                crew: ManuallyDrop::new(unsafe { Arc::from_raw(crew) }),
-                home: Some((slot, &berth.0)),
+    /// The use of the current team, which `build` makes if there is none.
+    pub(super) fn berth(&self, build: impl FnOnce() -> Team) -> Berth<'_> {
+        let take_any = || (0..SLOTS).find_map(|slot| self.take(slot));
+        take_any().unwrap_or_else(|| {
+            let mut state = lock(&self.state);
+            let State { current, unjoined } = &mut *state;
+            let crew = current.get_or_insert_with(|| {
+                let team = build();
+                let retirement = MarkOnDrop(Arc::new(Retirement::new(team.workers())));
+                let crew = Arc::new(Crew { team, retirement });
+                unjoined.push(crew.retirement.0.clone());
+                self.replace(Some(&crew));
+                crew
+            });
+            take_any().unwrap_or_else(|| Berth {
+                crew: ManuallyDrop::new(crew.clone()),
+                home: None,
             })
         })
     }
 
-    #[cold]
-    fn berth_slowly(&self, build: impl FnOnce() -> Team) -> Berth<'_> {
-        let mut state = lock(&self.state);
-        let State { current, unjoined } = &mut *state;
-        let crew = current.get_or_insert_with(|| {
-            let gate = Arc::<Gate>::default();
-            let crew = Arc::new(Crew {
-                team: build(),
-                _joined: OpenOnDrop(gate.clone()),
-            });
-            unjoined.retain(|gate| !*lock(&gate.open));
-            unjoined.push(gate);
-            self.replace(Some(&crew));
-            crew
-        });
-        self.take_free().unwrap_or_else(|| Berth {
-            crew: ManuallyDrop::new(crew.clone()),
-            home: None,
+    #[inline]
+    fn take(&self, slot: usize) -> Option<Berth<'_>> {
+        let berth = &self.berths[slot].0;
+        // Relaxed: only a guess for the exchange.
+        let guess = Some(berth.load(Relaxed)).filter(|&crew| is_free(crew))?;
+        // Acquire: pairs with `replace`, and with the slot's last user in `Berth::drop`.
+        let crew = berth
+            .compare_exchange(guess, taken(guess), Acquire, Relaxed)
+            .ok()?;
+        Some(Berth {
+            // SAFETY: the exchange gave this thread the berth's count.
+            crew: ManuallyDrop::new(unsafe { Arc::from_raw(crew) }),
+            home: Some((slot, berth)),
         })
     }
 
-    /// Puts `crew` in every berth. The state is locked, and still holds the outgoing crew, so no
-    /// thread is joined here.
+    /// Puts `crew` in every berth. The state is locked.
     fn replace(&self, crew: Option<&Arc<Crew>>) {
         for berth in &self.berths {
             let new = crew.map_or(ptr::null(), |crew| Arc::into_raw(crew.clone()));
-            // Release: pairs with `take_free`. Acquire: with `Berth::drop`.
+            // Release: pairs with `take`. Acquire: with `Berth::drop`.
             let old = berth.swap(new.cast_mut(), AcqRel);
             if is_free(old) {
                 // SAFETY: the swap gave this thread the berth's count.
@@ -123,28 +115,26 @@ impl Roster {
 
     /// Lets the current team go if it is `outdated`. It does not wait for other threads' loops.
     pub(super) fn retire_if(&self, outdated: impl FnOnce(&Team) -> bool) {
+        self.retire(outdated, false);
+    }
+
+    /// Returns when every thread that has been started so far is joined.
+    pub(super) fn shut_down(&self) {
+        self.retire(|_| true, true);
+    }
+
+    fn retire(&self, outdated: impl FnOnce(&Team) -> bool, wait: bool) {
         let mut state = lock(&self.state);
         let retired = state.current.take_if(|crew| outdated(&crew.team));
         if retired.is_some() {
             self.replace(None);
         }
-        // The lock goes first: dropping the crew may join its threads.
-        drop(state);
-    }
-
-    /// Returns when every thread that has been started so far is joined.
-    pub(super) fn shut_down(&self) {
-        let gates = lock(&self.state).unjoined.clone();
-        self.retire_if(|_| true);
-        for gate in gates {
-            let mut open = lock(&gate.open);
-            while !*open {
-                open = gate
-                    .opened
-                    .wait(open)
-                    .unwrap_or_else(|error| error.into_inner());
-            }
-        }
+        let unjoined = state.unjoined.clone();
+        drop((state, retired));
+        unjoined.iter().for_each(|retirement| retirement.join(wait));
+        lock(&self.state)
+            .unjoined
+            .retain(|retirement| !retirement.is_joined());
     }
 
     /// The current team's [`Team::strength`].
@@ -175,7 +165,7 @@ impl Berth<'_> {
     }
 
     #[inline]
-    pub(super) fn run(self, request: Request<'_>) -> Result<(), Panic> {
+    pub(super) fn run(&mut self, request: Request<'_>) -> Result<(), Panic> {
         // SAFETY: each crew has one count for each slot, this berth holds it, and handing it over
         // releases and acquires.
         unsafe { self.team().run(self.home.map(|(slot, _)| slot), request) }
@@ -187,7 +177,7 @@ impl Drop for Berth<'_> {
     fn drop(&mut self) {
         let crew = Arc::as_ptr(&self.crew).cast_mut();
         // This fails if the crew was replaced meanwhile: no other crew can have its address.
-        // Release: pairs with `take_free` and `replace`.
+        // Release: pairs with `take` and `replace`.
         let put_back =
             |berth: &AtomicPtr<Crew>| berth.compare_exchange(taken(crew), crew, Release, Relaxed);
         if !self.home.is_some_and(|(_, berth)| put_back(berth).is_ok()) {

@@ -34,6 +34,7 @@ impl Cursor {
         };
         Claims {
             cursor: self,
+            contended: seen > share.tickets.start,
             share,
             seen,
         }
@@ -46,6 +47,8 @@ pub(crate) struct Claims<'a> {
     share: Share,
     /// A value that the cursor has had.
     seen: u64,
+    /// Whether another thread moved it there.
+    contended: bool,
 }
 
 impl Claims<'_> {
@@ -78,13 +81,12 @@ impl Claims<'_> {
     /// `length` gets the number of items left and whether another thread has just taken some.
     #[inline]
     fn claim(&mut self, mut length: impl FnMut(usize, bool) -> usize) -> Option<Range<usize>> {
-        let mut contended = false;
         loop {
             let left = self.left();
             if left == 0 {
                 return None;
             }
-            let length = length(left, contended).clamp(1, left);
+            let length = length(left, self.contended).clamp(1, left);
             let start = self.share.tickets.end - left as u64;
             let end = start + length as u64;
             match self
@@ -93,11 +95,11 @@ impl Claims<'_> {
                 .compare_exchange(self.seen, end, Relaxed, Relaxed)
             {
                 Ok(_) => {
-                    self.seen = end;
+                    (self.seen, self.contended) = (end, false);
                     let first = self.share.first_item + (start - self.share.tickets.start) as usize;
                     return Some(first..first + length);
                 }
-                Err(found) => (self.seen, contended) = (found, true),
+                Err(found) => (self.seen, self.contended) = (found, true),
             }
         }
     }

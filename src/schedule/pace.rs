@@ -4,18 +4,21 @@
 //! a run cannot be stolen, and the next items may be far heavier than the last, so runs are kept as
 //! short as their overhead allows. Nothing here affects which items run, only how fast.
 
+use super::forecast::Outlook;
 use crate::sync::Moment;
 
-/// A run this long, in nanoseconds, hides the cost of a claim on a cursor that no one else moves.
+/// No run is shorter than this, in nanoseconds: a claim would cost a tenth of it.
 const SHORT_RUN: u64 = 250;
-/// A run this long hides the cost of fetching the cursor from another core.
-const CONTENDED_RUN: u64 = 3_000;
+/// A run this long hides the cost of a claim, even if the cursor is in another core's cache.
+const FAIR_RUN: u64 = 2_500;
 /// Nothing is gained by a run longer than this.
 const LONG_RUN: u64 = 20_000;
-/// Between `SHORT_RUN` and `LONG_RUN`, a share is taken in this many runs.
+/// A run may grow to `FAIR_RUN` if that takes no more items than this.
+const FEW_ITEMS: usize = 8;
+/// A run may grow to `LONG_RUN` if that takes no more than one part in this many of the share.
 const RUNS_PER_SHARE: usize = 64;
 /// A run is at most this many times as long as the last: a few items say little about the rest.
-const GROWTH: usize = 16;
+const GROWTH: usize = 32;
 /// Once the length has settled, the clock is read after this many runs.
 const RUNS_PER_READING: u32 = 8;
 
@@ -23,24 +26,28 @@ const RUNS_PER_READING: u32 = 8;
 /// share: a thief that kept its length would take a victim's heavy items all at once.
 pub(crate) struct Pace {
     length: usize,
-    /// The share's size over `RUNS_PER_SHARE`.
+    /// A run this long is too small a part of the share to upset the balance.
     slice: usize,
     /// Items claimed since the clock was read.
     items: usize,
+    /// When that was.
     since: Moment,
     runs_until_reading: u32,
+    /// While this is not `Unknown`, the clock is not read.
+    outlook: Outlook,
 }
 
 impl Pace {
-    /// `now` is when the first run starts.
+    /// For a share of `share` items, in which the first run starts `now`.
     #[inline]
-    pub(crate) fn new(share: usize, now: Moment) -> Self {
+    pub(crate) fn new(outlook: Outlook, share: usize, now: Moment) -> Self {
         Self {
             length: 1,
             slice: share / RUNS_PER_SHARE,
             items: 0,
             since: now,
             runs_until_reading: 1,
+            outlook,
         }
     }
 
@@ -55,8 +62,20 @@ impl Pace {
     #[inline]
     pub(super) fn length(&mut self, left: usize, contended: bool) -> usize {
         // Half is left for thieves, until what is left is too little to matter.
-        let most = (left / 2).max(self.slice);
-        if most > 1 && (self.runs_until_reading == 0 || contended && self.items > 0) {
+        let most = left.div_ceil(2).max(self.slice);
+        match self.outlook {
+            Outlook::Unknown => (),
+            // Another thread has had the time to come here, so the forecast was wrong.
+            _ if contended => {
+                (self.outlook, self.items, self.since) = (Outlook::Unknown, 0, Moment::now());
+                self.runs_until_reading = 1;
+            }
+            _ if self.items == 0 => (),
+            Outlook::Even => return most.max(2 * self.slice),
+            // One short run gives a worker that time, if the items have grown.
+            Outlook::Brief => return if self.items > 1 { left } else { GROWTH },
+        }
+        if most > 1 && self.items > 0 && (self.runs_until_reading == 0 || contended) {
             let now = Moment::now();
             self.adjust(now.nanos_since(self.since), left, contended);
             self.since = now;
@@ -67,17 +86,18 @@ impl Pace {
     /// Sets the length from the time that the items since the last reading took.
     #[inline]
     fn adjust(&mut self, elapsed: u64, left: usize, contended: bool) {
-        let (items, elapsed) = (self.items as u64, elapsed.max(1));
-        let in_long_run = items.saturating_mul(LONG_RUN) / elapsed;
+        let in_long_run = (self.items as u64).saturating_mul(LONG_RUN) / elapsed.max(1);
         let within =
             |nanos| usize::try_from(in_long_run / (LONG_RUN / nanos)).unwrap_or(usize::MAX);
 
-        let mut length = within(SHORT_RUN).max(within(LONG_RUN).min(self.slice));
-        if contended {
-            length = length.max(within(CONTENDED_RUN).min(left / 4));
-        }
+        // Where other threads are claiming too, they take over whatever a long run leaves.
+        let few = FEW_ITEMS.max(if contended { left / 4 } else { 0 });
+        let length = within(SHORT_RUN)
+            .max(within(FAIR_RUN).min(few))
+            .max(within(LONG_RUN).min(self.slice));
         let allowed = self.length.saturating_mul(GROWTH);
-        let settled = length / 2 < self.length;
+        // A short time is mostly the overhead of measuring it.
+        let settled = length <= allowed && elapsed >= SHORT_RUN * 3 / 4;
         self.runs_until_reading = if settled { RUNS_PER_READING } else { 1 };
         self.length = length.clamp(1, allowed);
         self.items = 0;
@@ -90,42 +110,66 @@ mod tests {
 
     /// The lengths chosen after each reading, in a share whose items each take `picos`.
     fn lengths(share: usize, picos: u64, contended: bool) -> Vec<usize> {
-        let mut pace = Pace::new(share, Moment::now());
+        let mut pace = Pace::new(Outlook::Unknown, share, Moment::now());
         let step = |_| {
             pace.record(pace.length);
             pace.adjust(pace.items as u64 * picos / 1000, share, contended);
             pace.length
         };
-        (0..5).map(step).collect()
+        (0..4).map(step).collect()
     }
 
     #[test]
     fn runs_of_cheap_items_grow_to_a_slice_of_the_share() {
-        assert_eq!(lengths(1 << 19, 100, false), [16, 256, 4096, 8192, 8192]);
+        assert_eq!(lengths(1 << 19, 100, false), [32, 1024, 8192, 8192]);
     }
 
     #[test]
     fn a_small_share_is_taken_in_short_runs() {
-        assert_eq!(lengths(500, 25_000, false), [10; 5]);
+        assert_eq!(lengths(500, 25_000, false), [10; 4]);
+        assert_eq!(lengths(32, 500_000, false), [5; 4]);
     }
 
     #[test]
     fn a_contended_share_is_taken_in_longer_runs() {
-        assert_eq!(lengths(4000, 10_000, true), [16, 256, 333, 333, 333]);
+        assert_eq!(lengths(4000, 10_000, true), [32, 250, 250, 250]);
     }
 
     #[test]
     fn heavy_items_are_taken_one_by_one() {
-        assert_eq!(lengths(1 << 19, 30_000_000, true), [1; 5]);
+        assert_eq!(lengths(1 << 19, 30_000_000, true), [1; 4]);
     }
 
     #[test]
     fn half_of_what_is_left_stays_for_thieves() {
-        let mut pace = Pace::new(640, Moment::now());
+        let mut pace = Pace::new(Outlook::Unknown, 640, Moment::now());
         pace.length = 1000;
         assert_eq!(
             [600, 30, 12].map(|left| pace.length(left, false)),
             [300, 15, 10]
         );
+    }
+
+    /// The runs that take a share of 1,000, if another thread comes before run `contended_at`.
+    fn runs(outlook: Outlook, contended_at: usize) -> impl Iterator<Item = usize> {
+        let (mut pace, mut left) = (Pace::new(outlook, 1000, Moment::now()), 1000);
+        (0..).map_while(move |run| {
+            let length = pace.length(left, run == contended_at).min(left);
+            pace.record(length);
+            left -= length;
+            (length > 0).then_some(length)
+        })
+    }
+
+    #[test]
+    fn a_forecast_lengthens_the_runs_after_the_first() {
+        assert!(runs(Outlook::Brief, 99).eq([1, 32, 967]));
+        assert!(runs(Outlook::Even, 99).eq([1, 500, 250, 125, 62, 31, 30, 1]));
+    }
+
+    #[test]
+    fn a_forecast_is_dropped_when_another_thread_comes() {
+        assert!(runs(Outlook::Brief, 2).take(3).eq([1, 32, 1]));
+        assert!(runs(Outlook::Even, 2).take(3).eq([1, 500, 1]));
     }
 }

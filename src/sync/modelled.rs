@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::time::Duration;
 
 pub(crate) use loom::sync::atomic::{
     self, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize,
@@ -20,6 +19,8 @@ pub(crate) use const_unless_loom;
 pub(crate) struct Moment;
 
 impl Moment {
+    pub(crate) const NEVER: Self = Self;
+
     pub(crate) fn now() -> Self {
         Self
     }
@@ -30,7 +31,7 @@ impl Moment {
 }
 
 /// One poll stands for many: loom tries it at every point.
-pub(crate) fn spin<T>(_limit: Duration, mut find: impl FnMut() -> Option<T>) -> Option<T> {
+pub(crate) fn spin<T>(_limit: u64, mut find: impl FnMut() -> Option<T>) -> Option<T> {
     find()
 }
 

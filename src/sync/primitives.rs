@@ -1,7 +1,5 @@
 //! The real primitives.
 
-use std::time::Duration;
-
 use crossbeam_deque::{Injector, Steal};
 
 pub(crate) use crate::sys::clock::Moment;
@@ -27,13 +25,12 @@ const YIELD_EVERY: u64 = 8_000;
 /// Polls between readings of the clock.
 const POLLS: u32 = 4;
 
-/// Polls `find` for about `limit`, and returns what it found. It polls at least once.
+/// Polls `find` for about `limit` nanoseconds, and returns what it found. It polls at least once.
 #[inline]
-pub(crate) fn spin<T>(limit: Duration, mut find: impl FnMut() -> Option<T>) -> Option<T> {
+pub(crate) fn spin<T>(limit: u64, mut find: impl FnMut() -> Option<T>) -> Option<T> {
     if let Some(found) = find() {
         return Some(found);
     }
-    let limit = u64::try_from(limit.as_nanos()).unwrap_or(u64::MAX);
     let started = Moment::now();
     let mut elapsed = 0;
     let mut next_yield = YIELD_EVERY;

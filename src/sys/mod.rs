@@ -12,6 +12,7 @@ macro_rules! except_linux {
     ($($item:item)*) => {$(#[cfg(not(target_os = "linux"))] $item)*};
 }
 
+pub(crate) mod cache;
 pub(crate) mod clock;
 pub(crate) mod cpus;
 pub(crate) mod env;
@@ -28,6 +29,9 @@ linux_only! {
 mod library;
 #[cfg(unix)]
 pub(crate) use library::pin_library;
+
+#[cfg(not(unix))]
+pub(crate) fn pin_library() {}
 
 #[cfg_attr(not(unix), path = "thread_std.rs")]
 pub(crate) mod thread;

@@ -112,7 +112,7 @@ fn with_signals_blocked<R>(action: impl FnOnce() -> R) -> R {
         for signal in SYNCHRONOUS_SIGNALS {
             libc::sigdelset(blocked.as_mut_ptr(), signal);
         }
-        libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), previous.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), previous.as_mut_ptr());
     }
     let result = action();
     // SAFETY: `previous` was filled in above.

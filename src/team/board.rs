@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::slot::{Job, Slot};
 use super::Request;
+use crate::schedule::Outlook;
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicUsize, Padded, Queue};
@@ -16,8 +17,9 @@ pub(crate) const SLOTS: usize = if cfg!(all(test, loom)) { 2 } else { 8 };
 pub(super) type Seen = [u64; SLOTS];
 
 pub(super) struct Board {
-    /// A lone caller uses the first, and then workers poll no other.
-    slots: [Slot; SLOTS],
+    /// A lone caller uses the first, and then workers poll no other. Boxed, so that they
+    /// are not built on the stack: each page that a forked child touches costs it a fault.
+    slots: Box<[Slot]>,
     /// The workers' seats in the open jobs outside the first slot.
     overlap: Padded<AtomicUsize>,
     /// The jobs that found no fixed slot, and perhaps some that have ended.
@@ -30,28 +32,47 @@ pub(super) struct Posting<'a> {
     place: Place<'a>,
 }
 
-enum Place<'a> {
+pub(super) enum Place<'a> {
     First(&'a Slot),
     Other(&'a Slot),
     Overflow(Arc<Slot>),
 }
 
+impl Deref for Place<'_> {
+    type Target = Slot;
+
+    #[inline]
+    fn deref(&self) -> &Slot {
+        match self {
+            Self::First(slot) | Self::Other(slot) => slot,
+            Self::Overflow(slot) => slot,
+        }
+    }
+}
+
 impl Posting<'_> {
     #[inline]
     pub(super) fn slot(&self) -> &Slot {
-        match &self.place {
-            Place::First(slot) | Place::Other(slot) => slot,
-            Place::Overflow(slot) => slot.deref(),
-        }
+        &self.place
     }
 }
 
 impl Board {
     pub(super) fn new(threads: usize) -> Self {
         Self {
-            slots: std::array::from_fn(|_| Slot::new(threads)),
+            slots: (0..SLOTS).map(|_| Slot::new(threads)).collect(),
             overlap: Padded::default(),
             overflow: Queue::new(),
+        }
+    }
+
+    /// Where to post `request`: in the fixed `slot`, if there is one and the job fits in it.
+    #[inline]
+    pub(super) fn place(&self, slot: Option<usize>, request: &Request<'_>) -> Place<'_> {
+        match slot.filter(|&slot| self.slots[slot].fits(request.items)) {
+            Some(0) => Place::First(&self.slots[0]),
+            Some(other) => Place::Other(&self.slots[other]),
+            None => Place::Overflow(Arc::new(Slot::new(request.width))),
         }
     }
 
@@ -59,25 +80,18 @@ impl Board {
     ///
     /// # Safety
     ///
-    /// `slot` is this thread's, and the task lives until the job's items are accounted for.
+    /// `place` was chosen for `request`, from a slot that is this thread's. The task lives until
+    /// the job's items are accounted for.
     #[inline]
-    pub(super) unsafe fn post(
+    pub(super) unsafe fn post<'a>(
         &self,
-        slot: Option<usize>,
+        place: Place<'a>,
         request: &Request<'_>,
         shares: usize,
-    ) -> Posting<'_> {
-        let place = match slot.filter(|&slot| self.slots[slot].fits(request.items)) {
-            Some(0) => Place::First(&self.slots[0]),
-            Some(other) => Place::Other(&self.slots[other]),
-            None => Place::Overflow(Arc::new(Slot::new(request.width))),
-        };
-        let slot = match &place {
-            Place::First(slot) | Place::Other(slot) => slot,
-            Place::Overflow(slot) => slot.deref(),
-        };
+        outlook: Outlook,
+    ) -> Posting<'a> {
         // SAFETY: the slot is new, or is this thread's and fits. The caller answers for the task.
-        let job = unsafe { slot.post(request, shares) };
+        let job = unsafe { place.post(request, shares, outlook) };
         if let Place::Overflow(slot) = &place {
             self.overflow.push(slot.clone());
         }
@@ -103,6 +117,14 @@ impl Board {
         }
         // Busy workers do not empty the queue, so callers keep it from growing.
         matches!(posting.place, Place::Overflow(_)) && self.next_overflow().is_some()
+    }
+
+    /// Makes up, for good, for a worker that could not be started: it counts as one more seat, so
+    /// that any worker may take any seat and calls for help reach one further.
+    pub(super) fn excuse_worker(&self) {
+        // Release and SeqCst: as in `post`.
+        self.overlap.fetch_add(1, Release);
+        fence(SeqCst);
     }
 
     /// At least the number of workers' seats in all open jobs.

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::Arc;
-use std::time::Duration;
 
+use super::errand::Errand;
 use crate::sys;
 
 pub(crate) struct Config {
@@ -16,16 +16,13 @@ pub(crate) struct Config {
     pub lifeline: Lifeline,
 }
 
-/// How long a thread spins before it sleeps.
+/// How long a thread spins before it sleeps, in nanoseconds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Spin {
-    pub longest: Duration,
+    pub longest: u64,
     /// What a worker spins for instead, while jobs keep coming too late for `longest` to pay.
-    pub shortest: Duration,
+    pub shortest: u64,
 }
-
-/// One worker's time on a borrowed thread. Its argument says whether it may spin there.
-pub(crate) type Errand = Box<dyn FnOnce(bool) + Send>;
 
 /// Where workers get their threads.
 pub(crate) enum Staffing {
@@ -49,6 +46,12 @@ pub(crate) struct Lifeline {
 }
 
 impl Lifeline {
+    #[inline]
+    pub(super) fn holds(self) -> bool {
+        // Relaxed: only this thread can have changed it.
+        self.word.load(Relaxed) == self.value
+    }
+
     /// Aborts if the word has changed. Going on would hang, or end the process as a success.
     #[inline]
     pub(super) fn check(self) {
@@ -60,8 +63,7 @@ impl Lifeline {
             std::process::abort()
         }
 
-        // Relaxed: only this thread can have changed it.
-        if self.word.load(Relaxed) != self.value {
+        if !self.holds() {
             abort();
         }
     }

@@ -4,6 +4,7 @@
 
 mod board;
 mod config;
+mod errand;
 #[cfg(all(test, loom))]
 pub(crate) mod models;
 mod shift;
@@ -16,11 +17,14 @@ mod worker;
 use std::sync::Arc;
 
 pub(crate) use board::SLOTS;
-pub(crate) use config::{Config, Errand, Lifeline, Spin, Staffing};
+pub(crate) use config::{Config, Lifeline, Spin, Staffing};
+pub(crate) use errand::Errand;
 pub(crate) use slot::Panic;
 pub(crate) use task::Task;
 pub use task::Thread;
 
+use crate::schedule::{Outcome, Outlook};
+use crate::sync::Moment;
 use shift::Shift;
 use staff::Staff;
 
@@ -35,7 +39,7 @@ pub(crate) struct Request<'a> {
     pub spin_after: bool,
 }
 
-/// Workers, and the jobs that they serve. They start with the first job, and a drop joins them.
+/// Workers, and the jobs that they serve. They start with the first job, and a drop dismisses them.
 pub(crate) struct Team(Arc<Staff>);
 
 impl Team {
@@ -54,6 +58,10 @@ impl Team {
         self.size() - self.0.missing()
     }
 
+    pub(crate) fn workers(&self) -> Workers {
+        Workers(self.0.clone())
+    }
+
     /// Runs each item once, on this thread and the workers, and returns when no task is running.
     /// `slot` is one of the fixed `SLOTS`; without one, the job gets a slot on the heap.
     ///
@@ -68,12 +76,29 @@ impl Team {
         request: Request<'_>,
     ) -> Result<(), Panic> {
         let staff = &self.0;
-        let shares = request.width.min(staff.config.cores);
+        let place = staff.board.place(slot, &request);
+        let forecast = place.forecasts().get(request.task.code(), request.items);
+        let timed = forecast.wants_timing().then(Moment::now);
+        let (outlook, shares) = match forecast.outlook() {
+            // A worker that has to be woken comes too late to show that the forecast was wrong.
+            Outlook::Brief if staff.are_awake(request.width) => (Outlook::Brief, 1),
+            Outlook::Even => (Outlook::Even, request.width.min(staff.config.cores)),
+            _ => (Outlook::Unknown, request.width.min(staff.config.cores)),
+        };
+
         // SAFETY: the slot is ours. `lead` does not unwind, and returns only when each item has
         // finished or been cancelled.
-        let posting = unsafe { staff.board.post(slot, &request, shares) };
-        let shift = Shift::new(posting.slot(), &posting.job, 0, &staff.config);
-        let result = shift.lead(request.items, || Staff::call_for_help(staff));
+        let posting = unsafe { staff.board.post(place, &request, shares, outlook) };
+        let slot = posting.slot();
+        let shift = Shift::new(slot, &posting.job, 0, &staff.config);
+        let balanced = shift.lead(request.items, || Staff::call_for_help(staff));
+
+        slot.forecasts().put(forecast.after(Outcome {
+            nanos: timed.map(|started| Moment::now().nanos_since(started)),
+            helped: slot.had_help(),
+            balanced,
+        }));
+        let result = slot.take_panic().map_or(Ok(()), Err);
         if staff.board.withdraw(posting) {
             Staff::rouse(staff, 1);
         }
@@ -84,5 +109,15 @@ impl Team {
 impl Drop for Team {
     fn drop(&mut self) {
         self.0.dismiss();
+    }
+}
+
+/// A team's threads, which outlive it.
+pub(crate) struct Workers(Arc<Staff>);
+
+impl Workers {
+    /// Waits for them to end, which they do once the team has been dropped.
+    pub(crate) fn join(&self) {
+        self.0.join();
     }
 }

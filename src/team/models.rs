@@ -2,7 +2,6 @@
 
 use std::sync::atomic::AtomicU32;
 use std::sync::Arc;
-use std::time::Duration;
 
 use loom::cell::UnsafeCell;
 
@@ -59,8 +58,8 @@ fn team_with(threads: usize, cores: usize, staffing: Staffing) -> Arc<Team> {
         threads,
         cores,
         spin: Spin {
-            longest: Duration::ZERO,
-            shortest: Duration::ZERO,
+            longest: 0,
+            shortest: 0,
         },
         staffing,
         lifeline: Lifeline {
@@ -201,7 +200,7 @@ fn a_lent_worker_that_is_leaving_is_asked_for_again() {
         let team = team_with(
             2,
             2,
-            Staffing::Lent(Arc::new(|errand| _ = in_thread(|| errand(true)))),
+            Staffing::Lent(Arc::new(|errand| _ = in_thread(|| errand.run()))),
         );
         count(&team, Some(0), 2);
         meet(&team, Some(0), 2);

@@ -1,17 +1,18 @@
 //! One thread's part in one job: its home share, then the others.
 
 use std::panic::{catch_unwind, AssertUnwindSafe};
-use std::time::Duration;
 
 use super::config::Config;
 use super::slot::{Job, Panic, Slot};
 use super::task::{Task, Thread};
-use crate::schedule::Pace;
+use crate::schedule::{Outlook, Pace};
 use crate::sync::{spin, Moment};
 
 /// The longest, in nanoseconds, that a thread lets others finish before it steals. Looking at a
 /// cursor takes it out of its owner's cache, and a stolen item drags its data along.
 const LONGEST_PATIENCE: u64 = 1_000;
+/// A job is balanced if the caller's items and its time are within one part in this many of its share's.
+const BALANCE: usize = 8;
 /// A thief asks whether the job is over once for this many shares.
 const SHARES_PER_CHECK: usize = 8;
 
@@ -37,24 +38,44 @@ impl<'a> Shift<'a> {
         }
     }
 
-    /// The caller's part. It never unwinds, and returns when all `items` are accounted for.
+    /// The caller's part. It never unwinds. When all `items` are accounted for, it returns whether
+    /// the job was balanced.
     #[inline]
-    pub(super) fn lead(mut self, items: usize, call_for_help: impl FnOnce()) -> Result<(), Panic> {
-        let slot = self.slot;
+    pub(super) fn lead(mut self, items: usize, call_for_help: impl FnOnce()) -> bool {
+        let (slot, outlook) = (self.slot, self.job.outlook);
         self.held = 1;
-        let mut started = None;
+        let mut started = Moment::NEVER;
         self.guarded(|shift| {
             call_for_help();
-            let now = *started.insert(Moment::now());
+            if outlook != Outlook::Brief {
+                started = Moment::now();
+            }
             // The first item runs alone, so that nothing else waits behind it.
             shift.run(0..1);
-            shift.drain(0, Some(now));
+            shift.drain(0, |share| {
+                let mut pace = Pace::new(outlook, share, started);
+                pace.record(1);
+                pace
+            });
         });
 
         let is_over = |shift: &Self| slot.has_finished(items - shift.held);
-        let started = started.filter(|_| slot.had_help());
-        self.steal(started, is_over, |_| ());
-        slot.wait(items - self.held, self.config.spin.longest)
+        let mut worked = None;
+        // A brief job has no other share.
+        if !is_over(&self) && outlook != Outlook::Brief {
+            let nanos = Moment::now().nanos_since(started);
+            if !(slot.had_help() && self.ends_soon(nanos, is_over)) {
+                self.steal(is_over, |_| ());
+                worked = Some(nanos);
+            }
+        }
+        slot.wait(items - self.held, self.config.spin.longest);
+
+        let (share, allowed) = (self.job.plan.least, |nanos| nanos + nanos / BALANCE as u64);
+        self.held.abs_diff(share) <= 1.max(share / BALANCE)
+            && worked.map_or(true, |nanos| {
+                Moment::now().nanos_since(started) <= allowed(nanos)
+            })
     }
 
     /// A worker's part. It returns when no item is unclaimed.
@@ -64,50 +85,50 @@ impl<'a> Shift<'a> {
             0 => (),
             items => shift.slot.report(shift.seat, items),
         };
-        let started = Moment::now();
+        let (started, outlook) = (Moment::now(), self.job.outlook);
         if self.seat < self.job.plan.shares.into() {
-            self.guarded(|shift| shift.drain(shift.seat, None));
+            self.guarded(|shift| {
+                shift.drain(shift.seat, |share| Pace::new(outlook, share, started))
+            });
             report(&mut self);
         }
         let is_over = |shift: &Self| shift.slot.base() != shift.job.plan.base;
-        self.steal(Some(started), is_over, report);
+        if !self.ends_soon(Moment::now().nanos_since(started), is_over) {
+            self.steal(is_over, report);
+        }
     }
 
-    /// Drains the other shares, unless the job ends first. If the home share was `started` at a
-    /// known time, waits for that for a part of the time that it took.
+    /// Waits for the job to end, for a part of the time that this thread has `worked`.
     #[inline]
-    fn steal(
-        &mut self,
-        started: Option<Moment>,
-        is_over: impl Fn(&Self) -> bool,
-        after_share: impl Fn(&mut Self),
-    ) {
-        let worked = started.map_or(0, |started| Moment::now().nanos_since(started));
-        let patience = Duration::from_nanos((worked / 2).min(LONGEST_PATIENCE));
-        if spin(patience, || is_over(self).then_some(())).is_some() {
-            return;
-        }
+    fn ends_soon(&self, worked: u64, is_over: impl Fn(&Self) -> bool) -> bool {
+        spin(LONGEST_PATIENCE.min(worked / 2), || {
+            is_over(self).then_some(())
+        })
+        .is_some()
+    }
+
+    /// Drains the other shares, unless the job ends first.
+    fn steal(&mut self, is_over: impl Fn(&Self) -> bool, after_share: impl Fn(&mut Self)) {
         let shares = usize::from(self.job.plan.shares);
         let victims = (self.seat + 1..shares).chain(0..self.seat.min(shares));
         for (visited, victim) in victims.enumerate() {
             if (visited + 1) % SHARES_PER_CHECK == 0 && is_over(self) {
                 return;
             }
-            self.guarded(|shift| shift.drain(victim, None));
+            let pace = |share| Pace::new(Outlook::Unknown, share, Moment::now());
+            self.guarded(|shift| shift.drain(victim, pace));
             after_share(self);
         }
     }
 
-    /// Claims and runs items of one share until it has none. The caller says when it began item 0.
-    fn drain(&mut self, share: usize, first_item_began: Option<Moment>) {
+    /// Claims and runs items of one share until it has none. `pace` gets the share's size.
+    #[inline]
+    fn drain(&mut self, share: usize, pace: impl FnOnce(usize) -> Pace) {
         let mut claims = self.slot.cursor(share).claims(&self.job.plan, share);
         if claims.left() == 0 {
             return;
         }
-        let mut pace = Pace::new(claims.total(), first_item_began.unwrap_or_else(Moment::now));
-        if first_item_began.is_some() {
-            pace.record(1);
-        }
+        let mut pace = pace(claims.total());
         while let Some(run) = claims.next(&mut pace) {
             self.held += run.len();
             self.run(run);

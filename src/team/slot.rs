@@ -1,14 +1,14 @@
 //! The memory that one job's threads share. It is reused, uncleared, by job after job.
 
 use std::any::Any;
-use std::time::Duration;
 
 use super::Request;
-use crate::schedule::{Cursor, Plan};
+use crate::schedule::{Cursor, Forecasts, Outlook, Plan};
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{lock, spin, AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use crate::sync::{Mutex, Padded, Parker};
+use crate::sys::cache::prefetch;
 
 /// This many seats count their finished items in one word.
 const SEATS_PER_TALLY: usize = 8;
@@ -26,12 +26,23 @@ pub(super) struct Job {
     pub task: [*mut (); 2],
     pub width: u16,
     pub spin_after: bool,
+    pub outlook: Outlook,
+}
+
+impl Job {
+    /// Starts fetching the task's captures, which the caller has just written.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        let body = self.task[1].cast::<u8>();
+        prefetch(body);
+        prefetch(body.wrapping_add(64));
+    }
 }
 
 pub(super) struct Slot {
     notice: Padded<Notice>,
     ledger: Padded<Ledger>,
-    ending: Padded<Ending>,
+    ending: Ending,
     seats: Box<[Padded<Seat>]>,
     /// Items that workers have finished, over all jobs. The sum wraps.
     tallies: Box<[Padded<AtomicU64>]>,
@@ -43,7 +54,7 @@ struct Notice {
     base: AtomicU64,
     task: [AtomicPtr<()>; 2],
     least: AtomicUsize,
-    /// The plan's `longer` and `shares`, then `width` and `spin_after`, in 16 bits each.
+    /// The plan's `longer` and `shares`, then `width`, then `spin_after` and `outlook`, in 16 bits each.
     small: AtomicU64,
 }
 
@@ -55,6 +66,7 @@ struct Ledger {
     tallied: AtomicU64,
     /// Whether no worker came to the last job.
     unaided: AtomicBool,
+    forecasts: Forecasts,
 }
 
 /// What is written only when a job ends slowly or badly.
@@ -87,7 +99,7 @@ impl Slot {
                 next_base: AtomicU64::new(Plan::FIRST_BASE),
                 ..Ledger::default()
             }),
-            ending: Padded::default(),
+            ending: Ending::default(),
             seats: padded(threads),
             tallies: padded(threads.div_ceil(SEATS_PER_TALLY)),
         }
@@ -106,7 +118,12 @@ impl Slot {
     /// The slot is this thread's, and is new or `fits` the job. The task lives, and nothing else is
     /// posted, until `wait` returns with each of the job's items accounted for.
     #[inline]
-    pub(super) unsafe fn post(&self, request: &Request<'_>, shares: usize) -> Job {
+    pub(super) unsafe fn post(
+        &self,
+        request: &Request<'_>,
+        shares: usize,
+        outlook: Outlook,
+    ) -> Job {
         let base = self.ledger.next_base.load(Relaxed);
         let plan = Plan::new(base, request.items, shares as u16);
         self.ledger.next_base.store(plan.next_base(), Relaxed);
@@ -115,8 +132,10 @@ impl Slot {
             task: request.task.into_raw(),
             width: request.width as u16,
             spin_after: request.spin_after,
+            outlook,
         };
-        let small = [plan.longer, plan.shares, job.width, job.spin_after.into()];
+        let flags = u16::from(job.spin_after) | (outlook as u16) << 1;
+        let small = [plan.longer, plan.shares, job.width, flags];
         let small = small
             .iter()
             .rfold(0, |all, &one| all << 16 | u64::from(one));
@@ -163,7 +182,7 @@ impl Slot {
         let small = notice.small.load(Relaxed);
         // Acquire: pairs with the fence in `post`.
         fence(Acquire);
-        let [longer, shares, width, spin_after] = [0, 16, 32, 48].map(|at| (small >> at) as u16);
+        let [longer, shares, width, flags] = [0, 16, 32, 48].map(|at| (small >> at) as u16);
         (notice.base.load(Relaxed) == base).then_some(Job {
             plan: Plan {
                 base,
@@ -173,7 +192,12 @@ impl Slot {
             },
             task,
             width,
-            spin_after: spin_after != 0,
+            spin_after: flags & 1 != 0,
+            outlook: match flags >> 1 {
+                bits if bits == Outlook::Even as u16 => Outlook::Even,
+                bits if bits == Outlook::Brief as u16 => Outlook::Brief,
+                _ => Outlook::Unknown,
+            },
         })
     }
 
@@ -244,7 +268,13 @@ impl Slot {
         self.ledger.tallied.load(Relaxed).wrapping_add(items as u64)
     }
 
-    /// Whether a worker took part in the previous job. For the caller only.
+    /// For the caller only.
+    #[inline]
+    pub(super) fn forecasts(&self) -> &Forecasts {
+        &self.ledger.forecasts
+    }
+
+    /// Whether a worker took part in the last job that ended. For the caller only.
     #[inline]
     pub(super) fn had_help(&self) -> bool {
         !self.ledger.unaided.load(Relaxed)
@@ -252,21 +282,25 @@ impl Slot {
 
     /// Ends the job, once workers have finished the `items` that they claimed.
     #[inline]
-    pub(super) fn wait(&self, items: usize, spin_time: Duration) -> Result<(), Panic> {
+    pub(super) fn wait(&self, items: usize, spin_nanos: u64) {
         let sum = self.sum_after(items);
-        if spin(spin_time, || self.has_finished(items).then_some(())).is_none() {
+        if spin(spin_nanos, || self.has_finished(items).then_some(())).is_none() {
             self.sleep_until(sum);
         }
         self.ledger.tallied.store(sum, Relaxed);
         self.ledger.unaided.store(items == 0, Relaxed);
+    }
 
+    /// The first panic of the job that has just ended. For the caller only.
+    #[inline]
+    pub(super) fn take_panic(&self) -> Option<Panic> {
         // Relaxed, twice: it was set before the report that `tallied` acquired, and the next post
         // publishes its clearing.
         if !self.ending.panicked.load(Relaxed) {
-            return Ok(());
+            return None;
         }
         self.ending.panicked.store(false, Relaxed);
-        lock(&self.ending.panic).take().map_or(Ok(()), Err)
+        lock(&self.ending.panic).take()
     }
 
     #[cold]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::board::Board;
 use super::config::{Config, Staffing};
+use super::errand::Errand;
 use super::sleepers::Sleepers;
 use super::worker::Worker;
 use crate::sync::atomic::fence;
@@ -84,14 +85,20 @@ impl Staff {
         let woken = wanted.filter(|&worker| this.sleepers.remove(worker));
         match &this.config.staffing {
             Staffing::Own { .. } => woken.take(count).for_each(|id| this.parkers[id].unpark()),
-            // An errand that is run on the spot enlists its worker again, having left no work.
-            Staffing::Lent(executor) => woken.take(this.config.threads - 1).for_each(|id| {
-                let staff = this.clone();
-                executor(Box::new(move |may_spin| {
-                    Worker::new(&staff, id).visit(may_spin)
-                }));
-            }),
+            // Counted, because an errand that is dropped on the spot enlists its worker again.
+            Staffing::Lent(executor) => {
+                let errands = woken.map(|id| Errand::new(this.clone(), id));
+                errands.take(this.config.threads - 1).for_each(&**executor);
+            }
         }
+    }
+
+    /// Whether the workers that a job of `width` would have at once are awake. It is only a hint.
+    #[inline]
+    pub(super) fn are_awake(&self, width: usize) -> bool {
+        self.sleepers
+            .lowest(width.min(self.config.cores) - 1)
+            .is_none()
     }
 
     /// Lets calls for help reach the surplus workers, or stops them.
@@ -122,6 +129,8 @@ impl Staff {
     fn start_subtree(this: &Arc<Self>, root: usize) {
         if root < this.config.threads.min(this.config.cores) && !Self::start_worker(this, root) {
             this.threads.missing.fetch_add(1, Relaxed);
+            this.board.excuse_worker();
+            Self::rouse(this, 1);
             Self::start_children(this, root);
         }
     }
@@ -148,7 +157,7 @@ impl Staff {
             }
             Worker::new(&staff, id).serve();
         });
-        let thread = spawn(&format!("{name}-{id}"), *stack_size, body);
+        let thread = spawn(&numbered(name, id), *stack_size, body);
         thread
             .map(|thread| lock(&this.threads.running).push(thread))
             .is_ok()
@@ -164,12 +173,23 @@ impl Staff {
         self.dismissed.load(Relaxed)
     }
 
-    /// Ends the workers, and joins those that are the team's own. No job is open.
+    /// Tells the workers to end. No job is open.
     pub(super) fn dismiss(&self) {
         self.dismissed.store(true, Relaxed);
         self.parkers[1..].iter().for_each(Parker::unpark);
+    }
+
+    /// Waits for the dismissed workers that are the team's own. One thread at a time calls it.
+    pub(super) fn join(&self) {
         // A worker lists its children before it ends, so the list is empty only when all have.
         let next = || lock(&self.threads.running).pop();
         std::iter::from_fn(next).for_each(Thread::join);
     }
+}
+
+/// `format!("{name}-{id}")`, whose code a forked child would take several page faults to reach.
+fn numbered(name: &str, id: usize) -> String {
+    let digit = |place| char::from(b'0' + (id / 10_usize.pow(place) % 10) as u8);
+    let digits = (0..=id.ilog10()).rev().map(digit);
+    name.chars().chain(['-']).chain(digits).collect()
 }

@@ -66,6 +66,12 @@ impl<'a> Task<'a> {
         unsafe { (self.call)(self.body, run, thread) }
     }
 
+    /// Tells this loop from others in the program.
+    #[inline]
+    pub(super) fn code(self) -> usize {
+        self.call as usize
+    }
+
     #[inline]
     pub(super) fn into_raw(self) -> [*mut (); 2] {
         [self.call as *mut (), self.body.cast_mut()]

@@ -6,13 +6,17 @@ use std::time::Duration;
 use super::board::{Posting, Seen};
 use super::config::Staffing;
 use super::shift::Shift;
+use super::slot::{Job, Slot};
 use super::staff::Staff;
+use crate::schedule::Outlook;
 use crate::sync::{spin, Moment};
 
 /// How many sleepers a worker wakes when it finds work.
 const FAN_OUT: usize = 2;
 /// After this many waits in a row that spinning could not have covered, a worker spins briefly.
 const LONG_WAITS: u8 = 2;
+/// A worker joins a brief job only after this long.
+const BRIEF_NANOS: u64 = 1_500;
 /// The first surplus worker looks at the jobs after a nap of the first length. While they come and
 /// go without it, its naps double, up to the second.
 const NAPS: [Duration; 2] = [Duration::from_micros(100), Duration::from_millis(1)];
@@ -24,6 +28,8 @@ pub(super) struct Worker<'a> {
     /// Whether the last job allowed spinning after it.
     spin_after: bool,
     long_waits: u8,
+    /// How long to keep away from the next brief job's slot.
+    aloof_nanos: u64,
 }
 
 impl<'a> Worker<'a> {
@@ -34,6 +40,7 @@ impl<'a> Worker<'a> {
             seen: Seen::default(),
             spin_after: true,
             long_waits: 0,
+            aloof_nanos: 0,
         }
     }
 
@@ -49,7 +56,7 @@ impl<'a> Worker<'a> {
             } else {
                 let idle_since = self.stay_awake(self.id < cores);
                 let last_look = self.sleep_unless(Self::find);
-                let waited = Duration::from_nanos(Moment::now().nanos_since(idle_since));
+                let waited = Moment::now().nanos_since(idle_since);
                 let long = waited > self.staff.config.spin.longest;
                 self.long_waits = if long {
                     self.long_waits.saturating_add(1)
@@ -64,10 +71,10 @@ impl<'a> Worker<'a> {
     }
 
     /// Runs on a lent thread until there is nothing to do.
-    pub(super) fn visit(mut self, may_spin: bool) {
+    pub(super) fn visit(mut self) {
         let sleepers = &self.staff.sleepers;
         loop {
-            self.stay_awake(may_spin);
+            self.stay_awake(true);
             sleepers.enlist(self.id);
             let Some(posting) = self.find() else { return };
             // If a caller was quicker, another errand takes this worker's place.
@@ -88,6 +95,12 @@ impl<'a> Worker<'a> {
     fn help(&mut self, posting: &Posting<'_>) {
         let (staff, slot, job) = (self.staff, posting.slot(), &posting.job);
         self.spin_after = job.spin_after;
+        if job.outlook != Outlook::Brief {
+            self.aloof_nanos = 0;
+            job.prefetch();
+        } else if !self.outlasts_forecast(slot, job) {
+            return;
+        }
         let Some(seat) = slot.take_seat(job, self.id) else {
             return;
         };
@@ -96,6 +109,15 @@ impl<'a> Worker<'a> {
             Staff::rouse(staff, FAN_OUT);
         }
         Shift::new(slot, job, seat, &staff.config).assist();
+    }
+
+    /// Gives a brief job its time, and says whether it still has items then. Each look at the slot
+    /// costs its caller a cache miss, so the more brief jobs there have been, the rarer the looks.
+    fn outlasts_forecast(&mut self, slot: &Slot, job: &Job) -> bool {
+        spin(self.aloof_nanos, || None::<()>);
+        let rest = BRIEF_NANOS - self.aloof_nanos;
+        self.aloof_nanos = (2 * self.aloof_nanos).clamp(BRIEF_NANOS / 16, BRIEF_NANOS);
+        spin(rest, || (slot.base() != job.plan.base).then_some(())).is_none() && slot.has_items(job)
     }
 
     /// Helps with jobs until none has come for the spin time. Returns when the last one ended.
@@ -108,7 +130,7 @@ impl<'a> Worker<'a> {
             }
             let idle_since = Moment::now();
             let limit = match (may_spin && self.spin_after, self.long_waits < LONG_WAITS) {
-                (false, _) => Duration::ZERO,
+                (false, _) => 0,
                 (true, true) => staff.config.spin.longest,
                 (true, false) => staff.config.spin.shortest,
             };

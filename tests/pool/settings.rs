@@ -29,6 +29,7 @@ fn is_asleep(thread: usize) -> bool {
 isolated! {
     fn workers_are_named_and_numbered() {
         assert_eq!(on_workers(&Pool::new(3).unwrap(), thread_name), ["forkpool-1", "forkpool-2"]);
+        assert_eq!(on_workers(&Pool::new(102).unwrap(), thread_name)[..3], ["forkpool-1", "forkpool-10", "forkpool-100"]);
         let named = |name| Pool::builder().threads(2).thread_name(name).build().unwrap();
         assert_eq!(on_workers(&named("gemm"), thread_name), ["gemm-1"]);
         assert_eq!(on_workers(&named("ééééééééé"), thread_name), ["ééééééé"]);

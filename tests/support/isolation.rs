@@ -87,5 +87,6 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 
 /// Says what could not be tested here, past the test harness's capture.
 pub fn note_skipped(what: &str) {
-    writeln!(std::io::stderr(), "{SKIPPED}{what}").unwrap();
+    let line = format!("{SKIPPED}{what}\n");
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }

@@ -1,0 +1,82 @@
+//! One loop's use of a pool.
+
+use std::panic::resume_unwind;
+
+use super::context::InsidePool;
+use super::roster::{Berth, Roster};
+use super::Pool;
+use crate::sys;
+use crate::team::{Request, Task, Thread};
+
+/// What one loop asks of the pool.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Controls {
+    pub max_threads: usize,
+    pub spin_after: bool,
+}
+
+impl Controls {
+    pub(crate) const DEFAULT: Self = Self {
+        max_threads: usize::MAX,
+        spin_after: true,
+    };
+}
+
+/// A loop that has its threads, and is yet to get its task.
+///
+/// The two steps are apart so that the task can be written to memory in between. Workers have that
+/// memory in their caches from the last call, and taking a berth would wait for the write.
+pub(crate) struct Call<'a> {
+    /// `None` for a loop that runs inline.
+    berth: Option<Berth<'a>>,
+    items: usize,
+    limit: usize,
+    spin_after: bool,
+    _inside: InsidePool,
+}
+
+impl Pool {
+    pub(crate) fn call(&self, items: usize, controls: Controls) -> Call<'_> {
+        let (inside, limit) = InsidePool::enter();
+        let limit = limit.min(items).min(controls.max_threads);
+        let warm = || self.roster.get().and_then(Roster::first_berth);
+        Call {
+            berth: match limit > 1 && sys::HAS_THREADS {
+                true => warm().or_else(|| self.berth_slowly()),
+                false => None,
+            },
+            items,
+            limit,
+            spin_after: controls.spin_after,
+            _inside: inside,
+        }
+    }
+
+    #[inline(never)]
+    fn berth_slowly(&self) -> Option<Berth<'_>> {
+        let roster = (self.thread_count() > 1).then(|| self.roster())??;
+        Some(roster.berth(|| self.new_team()))
+    }
+}
+
+impl Call<'_> {
+    /// Runs `task` over runs that cover the items once.
+    pub(crate) fn run(&mut self, task: Task<'_>) {
+        // A team has one thread only if a resize raced with its building.
+        let Some(berth) = self.berth.as_mut().filter(|berth| berth.team().size() > 1) else {
+            if self.items > 0 {
+                task.run(0..self.items, Thread::ALONE);
+            }
+            return;
+        };
+        let request = Request {
+            task,
+            items: self.items,
+            width: self.limit.min(berth.team().size()),
+            spin_after: self.spin_after,
+        };
+        if let Err(panic) = berth.run(request) {
+            resume_unwind(panic);
+        }
+    }
+}
