@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::pace::Pace;
+use super::pace::{aligned, Pace};
 use super::plan::{Plan, Share};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::AtomicU64;
@@ -68,26 +68,33 @@ impl Claims<'_> {
     /// Claims the next run, as long as `pace` advises.
     #[inline]
     pub(crate) fn next(&mut self, pace: &mut Pace) -> Option<Range<usize>> {
-        let run = self.claim(|left, contended| pace.length(left, contended))?;
+        let run = self.claim(|unclaimed, contended| {
+            aligned(&unclaimed, pace.length(unclaimed.len(), contended))
+        })?;
         pace.record(run.len());
         Some(run)
     }
 
     /// Claims all that is left, and returns how many items that was.
     pub(crate) fn rest(&mut self) -> usize {
-        self.claim(|left, _| left).map_or(0, |run| run.len())
+        self.claim(|unclaimed, _| unclaimed.len())
+            .map_or(0, |run| run.len())
     }
 
-    /// `length` gets the number of items left and whether another thread has just taken some.
+    /// `length` gets the unclaimed items, and whether another thread has just taken some.
     #[inline]
-    fn claim(&mut self, mut length: impl FnMut(usize, bool) -> usize) -> Option<Range<usize>> {
+    fn claim(
+        &mut self,
+        mut length: impl FnMut(Range<usize>, bool) -> usize,
+    ) -> Option<Range<usize>> {
         loop {
             let left = self.left();
             if left == 0 {
                 return None;
             }
-            let length = length(left, self.contended).clamp(1, left);
             let start = self.share.tickets.end - left as u64;
+            let first = self.share.first_item + (start - self.share.tickets.start) as usize;
+            let length = length(first..first + left, self.contended).clamp(1, left);
             let end = start + length as u64;
             match self
                 .cursor
@@ -96,7 +103,6 @@ impl Claims<'_> {
             {
                 Ok(_) => {
                     (self.seen, self.contended) = (end, false);
-                    let first = self.share.first_item + (start - self.share.tickets.start) as usize;
                     return Some(first..first + length);
                 }
                 Err(found) => (self.seen, self.contended) = (found, true),

@@ -4,6 +4,8 @@
 //! a run cannot be stolen, and the next items may be far heavier than the last, so runs are kept as
 //! short as their overhead allows. Nothing here affects which items run, only how fast.
 
+use std::ops::Range;
+
 use super::forecast::Outlook;
 use crate::sync::Moment;
 
@@ -19,8 +21,22 @@ const FEW_ITEMS: usize = 8;
 const RUNS_PER_SHARE: usize = 64;
 /// A run is at most this many times as long as the last: a few items say little about the rest.
 const GROWTH: usize = 32;
+/// Long runs start at multiples of this many items.
+const ALIGNMENT: usize = 32;
 /// Once the length has settled, the clock is read after this many runs.
 const RUNS_PER_READING: u32 = 8;
+
+/// Adjusts the `length` of a run so that long ones start at a multiple of `ALIGNMENT`. Vector loads
+/// and stores that straddle cache lines would slow an elementwise loop by a tenth.
+#[inline]
+pub(super) fn aligned(unclaimed: &Range<usize>, length: usize) -> usize {
+    match (length < 4 * ALIGNMENT, unclaimed.start % ALIGNMENT) {
+        (true, _) => length,
+        (false, 0) if length >= unclaimed.len() => length,
+        (false, 0) => length - length % ALIGNMENT,
+        (false, past) => ALIGNMENT - past,
+    }
+}
 
 /// One thread's estimate of the right run length in one share. It starts at one item in each
 /// share: a thief that kept its length would take a victim's heavy items all at once.
@@ -73,7 +89,7 @@ impl Pace {
             _ if self.items == 0 => (),
             Outlook::Even => return most.max(2 * self.slice),
             // One short run gives a worker that time, if the items have grown.
-            Outlook::Brief => return if self.items > 1 { left } else { GROWTH },
+            Outlook::Brief => return if self.items > 1 { left } else { ALIGNMENT - 1 },
         }
         if most > 1 && self.items > 0 && (self.runs_until_reading == 0 || contended) {
             let now = Moment::now();
@@ -136,6 +152,18 @@ mod tests {
     }
 
     #[test]
+    fn long_runs_start_aligned() {
+        assert_eq!(
+            [127, 128].map(|length| aligned(&(1..1000), length)),
+            [127, 31]
+        );
+        assert_eq!(
+            [500, 968].map(|length| aligned(&(32..1000), length)),
+            [480, 968]
+        );
+    }
+
+    #[test]
     fn heavy_items_are_taken_one_by_one() {
         assert_eq!(lengths(1 << 19, 30_000_000, true), [1; 4]);
     }
@@ -163,13 +191,13 @@ mod tests {
 
     #[test]
     fn a_forecast_lengthens_the_runs_after_the_first() {
-        assert!(runs(Outlook::Brief, 99).eq([1, 32, 967]));
+        assert!(runs(Outlook::Brief, 99).eq([1, 31, 968]));
         assert!(runs(Outlook::Even, 99).eq([1, 500, 250, 125, 62, 31, 30, 1]));
     }
 
     #[test]
     fn a_forecast_is_dropped_when_another_thread_comes() {
-        assert!(runs(Outlook::Brief, 2).take(3).eq([1, 32, 1]));
+        assert!(runs(Outlook::Brief, 2).take(3).eq([1, 31, 1]));
         assert!(runs(Outlook::Even, 2).take(3).eq([1, 500, 1]));
     }
 }

@@ -54,9 +54,10 @@ impl<'a> Worker<'a> {
                     this.staff.board.could_use(this.id, |_| true).then_some(())
                 });
             } else {
-                let idle_since = self.stay_awake(self.id < cores);
+                let spun = self.stay_awake(self.id < cores);
+                let since = Moment::now();
                 let last_look = self.sleep_unless(Self::find);
-                let waited = Moment::now().nanos_since(idle_since);
+                let waited = spun.saturating_add(Moment::now().nanos_since(since));
                 let long = waited > self.staff.config.spin.longest;
                 self.long_waits = if long {
                     self.long_waits.saturating_add(1)
@@ -120,15 +121,14 @@ impl<'a> Worker<'a> {
         spin(rest, || (slot.base() != job.plan.base).then_some(())).is_none() && slot.has_items(job)
     }
 
-    /// Helps with jobs until none has come for the spin time. Returns when the last one ended.
-    fn stay_awake(&mut self, may_spin: bool) -> Moment {
+    /// Helps with jobs until none has come for the spin time. Returns that time.
+    fn stay_awake(&mut self, may_spin: bool) -> u64 {
         let staff = self.staff;
         let mut next = self.find();
         loop {
             if let Some(posting) = next {
                 self.help(&posting);
             }
-            let idle_since = Moment::now();
             let limit = match (may_spin && self.spin_after, self.long_waits < LONG_WAITS) {
                 (false, _) => 0,
                 (true, true) => staff.config.spin.longest,
@@ -140,7 +140,7 @@ impl<'a> Worker<'a> {
             });
             next = news.flatten();
             if next.is_none() {
-                return idle_since;
+                return limit;
             }
             self.long_waits = 0;
         }
