@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Pool;
 use crate::fork::{ForkLocal, Generation};
-use crate::sync::model;
+use crate::sync::{model, unexplored};
 use crate::team::models::{in_thread, Counters};
 
 /// One model pretends to fork, which all threads of the process would notice.
@@ -38,6 +38,7 @@ fn a_loop_survives_a_resize() {
     alone(2, || {
         let pool = Arc::new(Pool::new(2).unwrap());
         race(&pool, count, |pool| pool.set_thread_count(1).unwrap());
+        unexplored(|| drop(pool));
     });
 }
 
@@ -77,18 +78,18 @@ fn a_shutdown_waits_for_a_loop_on_the_old_team() {
 
 #[test]
 fn two_threads_that_race_to_rebuild_get_one_team() {
-    alone(1, || {
-        static STARTED: AtomicUsize = AtomicUsize::new(0);
-        STARTED.store(0, Relaxed);
-        let builder = Pool::builder()
-            .threads(2)
-            .on_thread_start(|_| _ = STARTED.fetch_add(1, Relaxed));
-        let pool = Arc::new(builder.build().unwrap());
-        pool.set_thread_count(2).unwrap();
+    static BUILT: AtomicUsize = AtomicUsize::new(0);
+    fn take_team(pool: &Pool) {
+        let build = || (BUILT.fetch_add(1, Relaxed), pool.new_team()).1;
+        assert_eq!(pool.roster().unwrap().berth(build).team().size(), 2);
+    }
+    alone(3, || {
+        let pool = Arc::new(Pool::new(2).unwrap());
+        take_team(&pool);
         Generation::pretend_to_fork();
-        race(&pool, count, count);
-        drop(pool);
-        assert_eq!(STARTED.load(Relaxed), 1);
+        BUILT.store(0, Relaxed);
+        race(&pool, take_team, take_team);
+        assert_eq!(BUILT.load(Relaxed), 1);
     });
 }
 

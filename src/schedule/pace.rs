@@ -77,8 +77,12 @@ impl Pace {
     /// The length of the next run, when `left` items are unclaimed.
     #[inline]
     pub(super) fn length(&mut self, left: usize, contended: bool) -> usize {
-        // Half is left for thieves, until what is left is too little to matter.
-        let most = left.div_ceil(2).max(self.slice);
+        // The rest is left for thieves.
+        let most = if contended {
+            left.div_ceil(3)
+        } else {
+            left.div_ceil(2)
+        };
         match self.outlook {
             Outlook::Unknown => (),
             // Another thread has had the time to come here, so the forecast was wrong.
@@ -87,6 +91,7 @@ impl Pace {
                 self.runs_until_reading = 1;
             }
             _ if self.items == 0 => (),
+            // The last few items are too few to upset an even job.
             Outlook::Even => return most.max(2 * self.slice),
             // One short run gives a worker that time, if the items have grown.
             Outlook::Brief => return if self.items > 1 { left } else { ALIGNMENT - 1 },
@@ -174,7 +179,7 @@ mod tests {
         pace.length = 1000;
         assert_eq!(
             [600, 30, 12].map(|left| pace.length(left, false)),
-            [300, 15, 10]
+            [300, 15, 6]
         );
     }
 

@@ -101,3 +101,11 @@ macro_rules! per_thread {
     };
 }
 pub(crate) use per_thread;
+
+/// Runs `body` in just one way. A model's set-up and teardown would multiply its executions.
+pub(crate) fn unexplored<R>(body: impl FnOnce() -> R) -> R {
+    loom::stop_exploring();
+    let result = body();
+    loom::explore();
+    result
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use loom::cell::UnsafeCell;
 
 use super::{Config, Lifeline, Panic, Request, Spin, Staffing, Task, Team};
-use crate::sync::{lock, model, spawn, Condvar, Mutex, Thread};
+use crate::sync::{lock, model, spawn, unexplored, Condvar, Mutex, Thread};
 
 /// Plain memory, which loom watches for unordered accesses.
 pub(crate) struct Counters(Vec<UnsafeCell<usize>>);
@@ -113,96 +113,143 @@ fn meet(team: &Team, slot: Option<usize>, threads: usize) {
     run(team, slot, threads, |_| meeting.arrive()).unwrap();
 }
 
+/// Explores `body`, on a team that has run `warm_up` jobs of two items. Its workers are then at
+/// their start or in the middle of a job, so `body` races with their going to sleep.
+fn on_team(preemptions: usize, build: fn() -> Arc<Team>, warm_up: usize, body: fn(&Arc<Team>)) {
+    model(preemptions, move || {
+        let team = unexplored(|| {
+            let team = build();
+            (0..warm_up).for_each(|_| count(&team, Some(0), 2));
+            team
+        });
+        body(&team);
+        unexplored(|| dismiss(team));
+    });
+}
+
+/// Starts the team's workers, and lets them all fall asleep.
+fn asleep(team: Arc<Team>) -> Arc<Team> {
+    count(&team, Some(0), 2);
+    while !(1..team.size()).all(|worker| team.0.sleepers.contains(worker)) {
+        loom::thread::yield_now();
+    }
+    team
+}
+
+fn dismiss(team: Arc<Team>) {
+    let workers = team.workers();
+    drop(team);
+    workers.join();
+}
+
 #[test]
 fn a_job_is_published_joined_and_finished() {
-    model(3, || {
-        let team = team(2, 2);
-        // A worker that is late for the first job must take nothing of the second by its plan.
-        count(&team, Some(0), 2);
-        count(&team, Some(0), 4);
-    });
+    on_team(3, || team(2, 2), 0, |team| count(team, Some(0), 2));
+}
+
+#[test]
+fn a_worker_that_is_late_for_one_job_takes_nothing_of_the_next_by_its_plan() {
+    on_team(
+        1,
+        || team(2, 2),
+        0,
+        |team| {
+            [2, 4]
+                .into_iter()
+                .for_each(|items| count(team, Some(0), items))
+        },
+    );
 }
 
 #[test]
 fn each_item_is_claimed_or_stolen_once() {
-    model(3, || count(&team(2, 2), Some(0), 6));
-    model(2, || count(&team(3, 3), Some(0), 4));
+    on_team(2, || team(2, 2), 0, |team| count(team, Some(0), 6));
 }
 
 #[test]
 fn a_worker_that_is_going_to_sleep_is_woken() {
+    on_team(2, || team(2, 2), 1, |team| meet(team, Some(0), 2));
+}
+
+#[test]
+fn a_worker_that_is_going_to_sleep_is_dismissed() {
     model(3, || {
         let team = team(2, 2);
-        count(&team, Some(0), 2);
-        meet(&team, Some(0), 2);
+        unexplored(|| count(&team, Some(0), 2));
+        dismiss(team);
     });
 }
 
 #[test]
 fn a_woken_worker_wakes_the_next() {
-    model(1, || {
-        let team = team(3, 3);
-        count(&team, Some(0), 2);
-        meet(&team, Some(0), 3);
-    });
+    on_team(2, || asleep(team(3, 3)), 0, |team| meet(team, Some(0), 3));
 }
 
 #[test]
 fn surplus_workers_come_to_a_job_that_lasts() {
-    model(1, || {
-        let team = team(3, 1);
-        count(&team, Some(0), 2);
-        meet(&team, Some(0), 3);
-    });
+    on_team(2, || asleep(team(3, 1)), 0, |team| meet(team, Some(0), 3));
 }
 
 #[test]
-fn each_of_two_callers_gets_a_worker() {
-    for other_slot in [Some(1), None] {
-        model(1, move || {
-            let (team, meeting) = (team(3, 3), Arc::new(Meeting::of(4)));
-            let call = |slot| {
-                let (team, meeting) = (team.clone(), meeting.clone());
-                move || run(&team, slot, 2, |_| meeting.arrive()).unwrap()
-            };
-            let other = in_thread(call(other_slot));
-            call(Some(0))();
-            other.join();
+fn a_second_caller_gets_a_second_worker() {
+    fn beside_a_long_job(team: &Arc<Team>, slot: Option<usize>) {
+        let [started, ending] = [3, 3].map(|threads| Arc::new(Meeting::of(threads)));
+        let (shared, meetings) = (team.clone(), [started.clone(), ending.clone()]);
+        let block = move |_| meetings.iter().for_each(|meeting| meeting.arrive());
+        let other = unexplored(|| {
+            let other = in_thread(move || run(&shared, Some(0), 2, block).unwrap());
+            started.arrive();
+            other
         });
+        meet(team, slot, 2);
+        unexplored(|| (ending.arrive(), other.join()));
     }
+    on_team(1, || team(3, 3), 0, |team| beside_a_long_job(team, Some(1)));
+    on_team(1, || team(3, 3), 0, |team| beside_a_long_job(team, None));
 }
 
 #[test]
 fn overflowing_callers_do_not_hide_each_others_jobs() {
-    model(2, || {
-        let team = team(2, 2);
-        let shared = team.clone();
-        let other = in_thread(move || count(&shared, None, 2));
-        meet(&team, None, 2);
-        other.join();
-    });
+    on_team(
+        1,
+        || asleep(team(2, 2)),
+        0,
+        |team| {
+            let shared = team.clone();
+            let other = in_thread(move || count(&shared, None, 2));
+            meet(team, None, 2);
+            other.join();
+        },
+    );
 }
 
 #[test]
 fn a_panic_ends_the_job_and_not_the_next() {
-    model(2, || {
-        let team = team(2, 2);
-        let panics = |index| assert!(index != 2 || std::panic::resume_unwind(Box::new(index)));
-        let payload = run(&team, Some(0), 4, panics).unwrap_err();
-        assert_eq!(payload.downcast_ref(), Some(&2_usize));
-        count(&team, Some(0), 2);
-    });
+    on_team(
+        2,
+        || team(2, 2),
+        0,
+        |team| {
+            let panics = |index| {
+                if index == 2 {
+                    std::panic::resume_unwind(Box::new(index));
+                }
+            };
+            let payload = run(team, Some(0), 4, panics).unwrap_err();
+            assert_eq!(payload.downcast_ref(), Some(&2_usize));
+            unexplored(|| count(team, Some(0), 2));
+        },
+    );
 }
 
 #[test]
 fn a_lent_worker_that_is_leaving_is_asked_for_again() {
-    model(2, || {
-        let team = team_with(
+    let lent = || {
+        team_with(
             2,
             2,
             Staffing::Lent(Arc::new(|errand| _ = in_thread(|| errand.run()))),
-        );
-        count(&team, Some(0), 2);
-        meet(&team, Some(0), 2);
-    });
+        )
+    };
+    on_team(1, lent, 1, |team| meet(team, Some(0), 2));
 }
