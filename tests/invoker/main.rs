@@ -7,6 +7,7 @@ mod support;
 
 mod functions;
 mod processes;
+mod seccomp;
 
 mod calls;
 mod crashes;

@@ -1,48 +1,14 @@
 //! Old kernels and sandboxes, as a seccomp filter on the test's own process imitates them.
 
-use libc::{c_long, EINVAL, ENOMEM, ENOSYS, EPERM};
+use libc::{EINVAL, ENOMEM, ENOSYS, EPERM};
 
 use forkpool::invoke::{CallError, Invoker, StartError};
 
 use crate::functions::*;
 use crate::processes::{await_deaths, children, Note};
+use crate::seccomp::refuse;
 use crate::support::isolated;
 use crate::{matched, AMPLE, BRIEF};
-
-/// Makes a system call fail with `error` on this thread, and in all that it starts. With
-/// `argument`, only when the argument at that index has that value.
-fn refuse(call: c_long, argument: Option<(u32, u32)>, error: i32) {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
-    let step = |code: u32, k, jf| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let low_half = if cfg!(target_endian = "big") { 4 } else { 0 };
-    let (offset, value) = argument.map_or((0, call as u32), |(index, value)| {
-        (16 + 8 * index + low_half, value)
-    });
-    let mut filter = [
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, call as u32, 3),
-        step(BPF_LD | BPF_W | BPF_ABS, offset, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, value, 1),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | error as u32, 0),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    let program = libc::sock_fprog {
-        len: filter.len() as u16,
-        filter: filter.as_mut_ptr(),
-    };
-    unsafe {
-        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-        assert_eq!(
-            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program),
-            0
-        );
-    }
-}
 
 fn check_every_ending() {
     let mut invoker = Invoker::new();

@@ -1,0 +1,27 @@
+//! The loader, as its users meet it. One binary holds all the modules, to keep builds short.
+#![cfg(all(feature = "loader", target_os = "linux", not(loom)))]
+#![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod datasets;
+#[allow(dead_code)]
+#[path = "../invoker/processes.rs"]
+mod processes;
+#[path = "../invoker/seccomp.rs"]
+mod seccomp;
+
+mod batches;
+mod epochs;
+mod failures;
+mod fallback;
+mod leaks;
+mod lifetime;
+mod seeds;
+mod settings;
+mod shared_memory;
+mod streams;
+
+#[global_allocator]
+static ALLOCATOR: support::Counting = support::Counting;
