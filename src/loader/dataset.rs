@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use bytemuck::Pod;
+
 use super::info::WorkerInfo;
+use super::memory::{Array, ArrayMut};
 
 /// Any error of a dataset. Its text, with that of its sources, reaches the consumer.
 pub type DatasetError = Box<dyn std::error::Error + Send + Sync>;
@@ -29,13 +32,18 @@ impl Key {
     pub fn seed(&self) -> u64 {
         self.seed
     }
+
+    /// Adds the index to an error, as a shuffled batch's number does not tell it.
+    fn blame(self, error: &DatasetError) -> DatasetError {
+        format!("sample {}: {}", self.index, describe(error)).into()
+    }
 }
 
 /// A source of batches of type `B`. Build one inside [`dataset_fn!`](crate::dataset_fn).
 ///
 /// A batch starts as a `Vec` of samples, and [`collate`](Self::collate) makes something else of it.
 /// In the end it must be a [`Wire`](crate::invoke::Wire) type, which may hold any number of
-/// [`Array`](super::Array)s.
+/// [`Array`]s.
 ///
 /// ```
 /// use forkpool::loader::{Array, Dataset};
@@ -74,11 +82,9 @@ impl<S: 'static> Dataset<Vec<S>> {
         len: usize,
         mut get: impl FnMut(Key) -> Result<S, DatasetError> + Send + 'static,
     ) -> Self {
-        let mut get = move |key: Key| {
-            get(key).map_err(|error| format!("sample {}: {}", key.index, describe(&error)).into())
-        };
         Self::in_batches(len, move |keys| {
-            keys.iter().copied().map(&mut get).collect()
+            let sample = |&key| get(key).map_err(|error| key.blame(&error));
+            keys.iter().map(sample).collect()
         })
     }
 
@@ -116,9 +122,54 @@ impl<S: 'static> Dataset<Vec<S>> {
     }
 }
 
+impl<T: Pod, L: 'static> Dataset<(Array<T>, Vec<L>)> {
+    /// `len` samples, each a row of values and a label. A batch is its rows, end to end in one
+    /// array, and its labels. Rows of unequal length fail their batch.
+    ///
+    /// Each row is copied while it is still in the cache, so with large rows this is about twice as
+    /// fast as [`indexed`](Dataset::indexed) with [`collate`](Self::collate).
+    ///
+    /// ```
+    /// use forkpool::loader::Dataset;
+    ///
+    /// let digits = Dataset::stacked(60_000, |key| {
+    ///     let (pixels, label) = (vec![0.0_f32; 28 * 28], key.index() % 10);
+    ///     Ok((pixels, label))
+    /// });
+    /// ```
+    pub fn stacked<R: AsRef<[T]>>(
+        len: usize,
+        mut get: impl FnMut(Key) -> Result<(R, L), DatasetError> + Send + 'static,
+    ) -> Self {
+        Self::in_batches(len, move |keys| {
+            let (mut rows, mut labels) = (None, Vec::with_capacity(keys.len()));
+            for &key in keys {
+                let (row, label) = get(key).map_err(|error| key.blame(&error))?;
+                let row = row.as_ref();
+                let found = row.len();
+                let (rows, width) = rows.get_or_insert_with(|| {
+                    (
+                        ArrayMut::for_overwrite(found.saturating_mul(keys.len())),
+                        found,
+                    )
+                });
+                if found != *width {
+                    let reason =
+                        format!("it has {found} values, and the batch's first has {width}");
+                    return Err(key.blame(&reason.into()));
+                }
+                rows[labels.len() * found..][..found].copy_from_slice(row);
+                labels.push(label);
+            }
+            let rows = rows.map_or_else(|| ArrayMut::zeroed(0), |(rows, _)| rows);
+            Ok((rows.freeze(), labels))
+        })
+    }
+}
+
 impl<B: 'static> Dataset<B> {
     /// `len` samples, of which `get` makes a whole batch at a time. This is the way to decode
-    /// straight into an [`ArrayMut`](super::ArrayMut).
+    /// straight into an [`ArrayMut`].
     pub fn in_batches(
         len: usize,
         get: impl FnMut(&[Key]) -> Result<B, DatasetError> + Send + 'static,

@@ -15,6 +15,14 @@ forkpool::dataset_fn! {
         }))
     }
 
+    /// Sample 5 is short.
+    fn rows() -> Result<Dataset<(Array<u16>, Vec<usize>)>, DatasetError> {
+        Ok(Dataset::stacked(9, |key| {
+            let index = key.index();
+            Ok((vec![index as u16; if index == 5 { 1 } else { 2 }], index * 10))
+        }))
+    }
+
     fn threads() -> Result<Dataset<Vec<(usize, String)>>, DatasetError> {
         Ok(Dataset::indexed(3, |_| Ok((forkpool::thread_count(), std::env::var("OMP_NUM_THREADS")?))))
     }
@@ -78,6 +86,24 @@ isolated! {
             let batches = all(builder.build().unwrap().epoch(0));
             assert_eq!((&batches[0].0[..], &*batches[0].1), (&[0.0, 1.0][..], "ab"));
             assert_eq!((&batches[1].0[..], &*batches[1].1), (&[2.0][..], "c"));
+        }
+    }
+
+    fn stacking_joins_rows_of_one_length() {
+        for workers in [0, 2] {
+            let builder = Loader::builder(rows, &()).workers(workers);
+            let sampler = |_, _| [vec![3, 1], vec![4, 5], vec![5, 4], vec![]];
+            let mut loader = builder.batch_sampler(sampler).build().unwrap();
+            let shown = loader.epoch(0).map(|batch| match batch {
+                Err(LoadError::Failed { message, .. }) => message,
+                other => format!("{:?}", other.unwrap()),
+            });
+            assert_eq!(shown.collect::<Vec<_>>(), [
+                "([3, 3, 1, 1], [30, 10])",
+                "sample 5: it has 1 values, and the batch's first has 2",
+                "sample 4: it has 2 values, and the batch's first has 1",
+                "([], [])",
+            ]);
         }
     }
 

@@ -5,6 +5,7 @@
 //! `n % workers`; as ready, a quick worker makes more; and a drained stream, which delivers
 //! nothing, leaves the rotation.
 
+mod environment;
 mod seat;
 
 use std::collections::VecDeque;

@@ -1,17 +1,15 @@
 //! One worker, what it has been asked, and what it has answered.
 
 use std::collections::VecDeque;
-use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Recipe;
+use super::{environment, Recipe};
 use crate::loader::error::LoadError;
 use crate::loader::memory::{Account, Borrower};
 use crate::loader::protocol::{self, Answer, Fault, Job, Request, Started};
 use crate::loader::settings::Settings;
 use crate::process::{Decoder, Encoder, Event, Failure, Message, MessageError, Worker};
-use crate::sys;
 
 /// What an event meant.
 pub(super) enum News {
@@ -60,8 +58,8 @@ impl Seat {
         epoch: u64,
     ) -> Result<Self, LoadError> {
         let mut options = recipe.settings.process.clone();
-        let shares = thread_shares(id as usize, recipe.settings.workers);
-        options.environment.splice(..0, shares);
+        let defaults = environment::defaults(id as usize, recipe.settings.workers);
+        options.environment.splice(..0, defaults);
         let brief = recipe.settings.brief(id, epoch);
         let start = || {
             let mut worker = Worker::spawn(&options).map_err(Failure::Start)?;
@@ -243,23 +241,4 @@ impl AsMut<Worker> for Seat {
     fn as_mut(&mut self) -> &mut Worker {
         &mut self.worker
     }
-}
-
-/// The variables that keep a worker's thread pools to its part of this process's threads.
-fn thread_shares(id: usize, workers: usize) -> Vec<(OsString, OsString)> {
-    let threads = crate::thread_count();
-    let share = (threads / workers + usize::from(id < threads % workers)).max(1);
-    // OpenBLAS and MKL follow OpenMP's. The user's own choice for those pools stands.
-    let others = [c"OMP_NUM_THREADS", c"RAYON_NUM_THREADS"];
-    (others
-        .into_iter()
-        .filter(|name| sys::env::get(name).is_none()))
-    .chain([c"FORKPOOL_NUM_THREADS"])
-    .map(|name| {
-        (
-            name.to_string_lossy().as_ref().into(),
-            share.to_string().into(),
-        )
-    })
-    .collect()
 }
