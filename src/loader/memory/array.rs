@@ -255,7 +255,7 @@ impl<T: Pod> Codec for Array<T> {
         let (len, attachment): (u64, Option<usize>) = decoder.get()?;
         let size = (usize::try_from(len).ok().and_then(size_of_items::<T>)).ok_or_else(outside)?;
         let memory = match attachment {
-            None => Frozen::Heap(Arc::new(Heap::copy_of(decoder.take(size)?)?)),
+            None => Frozen::Heap(Arc::new(Heap::aligning(decoder.take_vec(size)?)?)),
             Some(number) => (decoder.attachments.get(number).cloned())
                 .and_then(|attachment| attachment.downcast::<Loan>().ok())
                 .filter(|loan| size <= loan.bytes().len())

@@ -19,13 +19,13 @@ impl Heap {
         Self { padded, start }
     }
 
-    pub(super) fn copy_of(bytes: &[u8]) -> Result<Self, MessageError> {
-        let (mut padded, size) = (Vec::new(), bytes.len());
-        (padded.try_reserve_exact(size + ALIGNMENT))
-            .map_err(|_| MessageError::OutOfMemory { size })?;
+    /// Moves the bytes within their allocation, which is quicker than touching a new one.
+    pub(super) fn aligning(mut padded: Vec<u8>) -> Result<Self, MessageError> {
+        let size = padded.len();
+        (padded.try_reserve_exact(ALIGNMENT)).map_err(|_| MessageError::OutOfMemory { size })?;
         let start = Self::padding(&padded);
-        padded.resize(start, 0);
-        padded.extend_from_slice(bytes);
+        padded.resize(start + size, 0);
+        padded.copy_within(..size, start);
         Ok(Self { padded, start })
     }
 
