@@ -158,7 +158,7 @@ impl<T: Pod, L: 'static> Dataset<(Array<T>, Vec<L>)> {
                         format!("it has {found} values, and the batch's first has {width}");
                     return Err(key.blame(&reason.into()));
                 }
-                rows[labels.len() * found..][..found].copy_from_slice(row);
+                copy_row(row, &mut rows[labels.len() * found..][..found]);
                 labels.push(label);
             }
             let rows = rows.map_or_else(|| ArrayMut::zeroed(0), |(rows, _)| rows);
@@ -226,6 +226,15 @@ impl<B> Source<B> {
 impl<B> fmt::Debug for Dataset<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Dataset").field("len", &self.source.len())).finish_non_exhaustive()
+    }
+}
+
+/// Copies in pieces, for which glibc does not use `rep movsb`. On AMD processors that is several
+/// times slower at some distances between the two rows, and each row of a batch may be at one.
+fn copy_row<T: Pod>(from: &[T], to: &mut [T]) {
+    let piece = (2048 / size_of::<T>()).max(1);
+    for (from, to) in from.chunks(piece).zip(to.chunks_mut(piece)) {
+        to.copy_from_slice(from);
     }
 }
 
