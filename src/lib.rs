@@ -109,3 +109,9 @@ linux_only! {
     #[doc = include_str!("../docs/invoker.md")]
     struct InvokerManual;
 }
+
+#[cfg(all(doctest, feature = "loader"))]
+linux_only! {
+    #[doc = include_str!("../docs/loader.md")]
+    struct LoaderManual;
+}
