@@ -135,13 +135,13 @@ isolated! {
 
     fn a_child_forked_midway_leaves_the_calls_to_its_parent() {
         let mut invoker = Invoker::new();
-        let mut calls = invoker.call_many(sleep, [Duration::ZERO, BRIEF * 10, BRIEF], 2, AMPLE);
+        let mut calls = invoker.call_many(sleep, [Duration::ZERO, BRIEF * 10, BRIEF, BRIEF], 2, AMPLE);
         assert!(calls.next().unwrap().is_ok());
         in_child(|| {
             calls.by_ref().for_each(|outcome| matched!(outcome, Ok(_) | Err(CallError::Cancelled)));
             assert_eq!(children(), []);
         });
-        assert_eq!(calls.flatten().count(), 2);
+        assert_eq!(calls.flatten().count(), 3);
     }
 
     fn inline_mode_runs_them_one_by_one() {
