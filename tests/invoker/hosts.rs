@@ -8,33 +8,32 @@ use forkpool::invoke::{CallError, Invoker, Launcher, StartError};
 
 use crate::functions::pid;
 use crate::processes::Note;
-use crate::support::isolated;
+use crate::support::run_isolated;
 use crate::{matched, AMPLE};
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/hosts");
+const TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/hosts");
 
-/// Runs cargo on the package in `SOURCES`, and returns the target folder and what cargo printed.
-fn cargo(arguments: &[&str]) -> (PathBuf, String) {
-    let target = format!("{}/hosts", env!("CARGO_TARGET_TMPDIR"));
+/// Runs cargo on the package in `SOURCES`, and returns what it printed.
+fn cargo(arguments: &[&str]) -> String {
     let manifest = format!("{SOURCES}/Cargo.toml");
     let common = [
         "--offline",
         "--target-dir",
-        &target,
+        TARGET,
         "--manifest-path",
         &manifest,
     ];
-    let printed = run(env!("CARGO"), &[arguments, &common].concat());
-    (target.into(), printed)
+    run(env!("CARGO"), &[arguments, &common].concat())
 }
 
-/// Builds the package, and returns the path of one of its products.
-pub fn fixture(name: &str) -> PathBuf {
-    cargo(&["build"]).0.join("debug").join(name)
+/// One of the package's products.
+fn fixture(name: &str) -> PathBuf {
+    Path::new(TARGET).join("debug").join(name)
 }
 
 /// Runs a program that must succeed, and returns what it printed.
-pub fn run(program: impl AsRef<OsStr>, arguments: &[&str]) -> String {
+fn run(program: impl AsRef<OsStr>, arguments: &[&str]) -> String {
     let output = Command::new(program).args(arguments).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap().trim().into()
@@ -61,13 +60,31 @@ fn from_python(workers_library: Option<&Path>) -> String {
     run("python3", &arguments)
 }
 
-isolated! {
+/// Like `isolated!`, but builds first, since a slow build is not a hang.
+macro_rules! with_fixtures {
+    ($(fn $name:ident() $body:block)*) => {$(
+        #[test]
+        fn $name() {
+            cargo(&["build"]);
+            cargo(&["test", "--bin", "program", "--no-run"]);
+            run_isolated(concat!(module_path!(), "::", stringify!($name)), || $body);
+        }
+    )*};
+}
+
+with_fixtures! {
     fn a_program_built_with_lto_needs_no_change_to_main() {
         assert_eq!(run(fixture("program"), &["call"]), "Ok(42)");
     }
 
     fn a_unit_test_needs_no_change_either() {
-        assert!(cargo(&["test", "--bin", "program"]).1.contains("ok. 1 passed"));
+        assert!(cargo(&["test", "--bin", "program"]).contains("ok. 1 passed"));
+    }
+
+    fn a_program_whose_file_was_replaced_still_starts_workers() {
+        let copy = Note::new();
+        std::fs::copy(fixture("program"), &copy.0).unwrap();
+        assert_eq!(run(&copy.0, &["replace-self"]), "Ok(42)");
     }
 
     fn a_worker_may_start_inside_main_and_see_what_main_set_up() {

@@ -1,7 +1,6 @@
 //! Launchers, and starts that are slow or that fail.
 
 use std::io::ErrorKind;
-use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use forkpool::invoke::{serve_if_worker, CallError, Invoker, InvokerBuilder, Launcher, StartError};
@@ -144,12 +143,5 @@ isolated! {
             .output()
             .unwrap();
         assert_eq!(output.status.code(), Some(9));
-    }
-
-    fn a_program_whose_file_was_replaced_still_starts_workers() {
-        let copy = Note::new();
-        std::fs::copy(crate::hosts::fixture("program"), &copy.0).unwrap();
-        std::fs::set_permissions(&copy.0, std::fs::Permissions::from_mode(0o755)).unwrap();
-        assert_eq!(crate::hosts::run(&copy.0, &["replace-self"]), "Ok(42)");
     }
 }
