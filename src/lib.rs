@@ -60,12 +60,6 @@ pub mod __capi {
         crate::fork::Generation::current().is_raw()
     }
 
-    /// Keeps this code mapped after a `dlclose`.
-    #[cfg(unix)]
-    pub fn pin_library() {
-        crate::sys::pin_library();
-    }
-
     /// Writes to standard error, taking no lock.
     pub fn write_stderr(bytes: &[u8]) {
         crate::sys::write_stderr(bytes);

@@ -55,20 +55,11 @@ impl<'a, const N: usize> Call<'a, N> {
         })
     }
 
-    /// A piece is one cell. Such tasks can be so short that the loop's own branch shows, so it is
-    /// unrolled, which the compiler does not do around a call.
+    /// A piece is one cell.
     #[inline]
     pub(crate) fn cells(self, task: impl Task<N>) {
-        const UNROLLED: usize = 4;
-        self.strips(move |thread, mut cell, size| {
-            let mut step = || {
-                task(thread, cell, [1; N]);
-                cell[N - 1] += 1;
-            };
-            for _ in 0..size[N - 1] / UNROLLED {
-                (0..UNROLLED).for_each(|_| step());
-            }
-            (0..size[N - 1] % UNROLLED).for_each(|_| step());
+        self.run(forkpool::grid(self.ranges), move |thread, cell| {
+            task(thread, cell, [1; N]);
         });
     }
 

@@ -3,7 +3,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use forkpool::{ForkLocal, Pool};
+use forkpool::Pool;
 
 use crate::boundary::no_unwind;
 
@@ -57,27 +57,20 @@ impl Executor {
     /// A pool that borrows up to `threads - 1` threads. Only its loops' callers call the executor,
     /// and an errand owns all that it touches, so one may run after the pool is gone.
     pub(crate) fn pool(self, threads: usize) -> Option<Pool> {
-        // An errand may also run after a `dlclose`.
-        #[cfg(unix)]
-        forkpool::__capi::pin_library();
         let builder = Pool::builder().threads(threads);
         let builder = builder.executor(move |errand| self.schedule(errand));
         builder.build().ok()
     }
 
     fn schedule(self, errand: Errand) {
-        unsafe extern "C" fn run(cell: *mut c_void) {
+        unsafe extern "C" fn run(errand: *mut c_void) {
             // SAFETY: it is the box below, and the host runs a task at most once.
-            let mut cell = unsafe { Box::from_raw(cell.cast::<ForkLocal<Errand>>()) };
-            no_unwind(|| cell.take().map(|errand| errand()));
+            no_unwind(unsafe { Box::from_raw(errand.cast::<Errand>()) });
         }
 
-        // A child may inherit the host's queue, and must not work on its parent's loop.
-        let cell = Box::new(ForkLocal::new());
-        cell.get_or_init(|| errand);
-        let cell = Box::into_raw(cell);
+        let errand = Box::into_raw(Box::new(errand));
         // SAFETY: `new` was promised this.
-        no_unwind(|| unsafe { (self.schedule)(self.context, cell.cast(), run) });
+        no_unwind(|| unsafe { (self.schedule)(self.context, errand.cast(), run) });
     }
 }
 

@@ -164,7 +164,11 @@ isolated! {
         host.run_queue();
 
         // In the middle of another call, after a release, and after the end.
-        handle.run(8, |_, item| if item == 0 { host.run_queue() });
+        handle.run(8, |_, item| {
+            if item == 0 {
+                std::thread::spawn(|| host.run_queue()).join().unwrap();
+            }
+        });
         assert_each_item_runs_once(&handle);
         handle.release();
         assert_each_item_runs_once(&handle);
@@ -236,7 +240,8 @@ isolated! {
         handle.run(8, |_, _| {
             if runs.fetch_add(1, SeqCst) == 0 {
                 in_child(|| {
-                    host.run_queue();
+                    // On a thread that is not itself in a task.
+                    std::thread::spawn(|| host.run_queue()).join().unwrap();
                     assert_eq!(runs.load(SeqCst), 1);
                 });
             }
