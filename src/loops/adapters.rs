@@ -101,6 +101,7 @@ impl<I> Sealed for WithThread<I> {}
 
 impl<I: Items> Items for WithThread<I> {
     type Item = (Thread, I::Item);
+    const MERGES: bool = I::MERGES;
 
     #[inline]
     fn count(&self) -> usize {

@@ -302,6 +302,7 @@ impl<const N: usize> Sealed for DynamicTiles<N> {}
 
 impl<const N: usize> Items for DynamicTiles<N> {
     type Item = Tile<N>;
+    const MERGES: bool = true;
 
     #[inline]
     fn count(&self) -> usize {

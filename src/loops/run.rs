@@ -40,7 +40,10 @@ impl Pool {
             items: source.0,
             how: How {
                 pool: self,
-                controls: Controls::DEFAULT,
+                controls: Controls {
+                    merges: I::MERGES,
+                    ..Controls::DEFAULT
+                },
                 grain: 1,
                 float_mode: FloatMode {
                     flush_denormals: false,

@@ -72,6 +72,10 @@ pub trait Items: Sealed + Sync {
     /// What the task gets.
     type Item;
 
+    /// Whether neighbouring items in a run reach the task as one.
+    #[doc(hidden)]
+    const MERGES: bool = false;
+
     #[doc(hidden)]
     fn count(&self) -> usize;
 

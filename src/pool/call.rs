@@ -13,12 +13,14 @@ use crate::team::{Request, Task, Thread};
 pub(crate) struct Controls {
     pub max_threads: usize,
     pub spin_after: bool,
+    pub merges: bool,
 }
 
 impl Controls {
     pub(crate) const DEFAULT: Self = Self {
         max_threads: usize::MAX,
         spin_after: true,
+        merges: false,
     };
 }
 
@@ -31,7 +33,7 @@ pub(crate) struct Call<'a> {
     berth: Option<Berth<'a>>,
     items: usize,
     limit: usize,
-    spin_after: bool,
+    controls: Controls,
     _inside: InsidePool,
 }
 
@@ -47,7 +49,7 @@ impl Pool {
             },
             items,
             limit,
-            spin_after: controls.spin_after,
+            controls,
             _inside: inside,
         }
     }
@@ -73,7 +75,8 @@ impl Call<'_> {
             task,
             items: self.items,
             width: self.limit.min(berth.team().size()),
-            spin_after: self.spin_after,
+            spin_after: self.controls.spin_after,
+            merges: self.controls.merges,
         };
         if let Err(panic) = berth.run(request) {
             resume_unwind(panic);

@@ -32,6 +32,9 @@ pub(crate) enum Outlook {
     Even,
     /// Its caller does it alone, and workers keep away unless it lasts.
     Brief,
+    /// A run is one call of its task, which may cost the same whatever its length. So time says
+    /// nothing, and runs are a fixed part of what is left. No forecast says this; the loop does.
+    Merging,
 }
 
 /// How a call went.

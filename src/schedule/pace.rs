@@ -23,6 +23,8 @@ const RUNS_PER_SHARE: usize = 64;
 const GROWTH: usize = 32;
 /// Long runs start at multiples of this many items.
 const ALIGNMENT: usize = 32;
+/// A merging job's run is one part in this many of what is left.
+const MERGED_PARTS: usize = 4;
 /// Once the length has settled, the clock is read after this many runs.
 const RUNS_PER_READING: u32 = 8;
 
@@ -85,6 +87,8 @@ impl Pace {
         };
         match self.outlook {
             Outlook::Unknown => (),
+            Outlook::Merging if self.items > 0 => return left.div_ceil(MERGED_PARTS),
+            Outlook::Merging => (),
             // Another thread has had the time to come here, so the forecast was wrong.
             _ if contended => {
                 (self.outlook, self.items, self.since) = (Outlook::Unknown, 0, Moment::now());
@@ -198,6 +202,11 @@ mod tests {
     fn a_forecast_lengthens_the_runs_after_the_first() {
         assert!(runs(Outlook::Brief, 99).eq([1, 31, 968]));
         assert!(runs(Outlook::Even, 99).eq([1, 500, 250, 125, 62, 31, 30, 1]));
+    }
+
+    #[test]
+    fn a_merging_job_takes_a_quarter_at_a_time_whatever_happens() {
+        assert!(runs(Outlook::Merging, 2).take(4).eq([1, 250, 188, 141]));
     }
 
     #[test]

@@ -37,6 +37,8 @@ pub(crate) struct Request<'a> {
     pub width: usize,
     /// Whether workers spin for the next job after this one.
     pub spin_after: bool,
+    /// Whether the task treats a run as one piece of work.
+    pub merges: bool,
 }
 
 /// Workers, and the jobs that they serve. They start with the first job, and a drop dismisses them.
@@ -79,11 +81,13 @@ impl Team {
         let place = staff.board.place(slot, &request);
         let forecast = place.forecasts().get(request.task.code(), request.items);
         let timed = forecast.wants_timing().then(Moment::now);
+        let shares = request.width.min(staff.config.cores);
         let (outlook, shares) = match forecast.outlook() {
             // A worker that has to be woken comes too late to show that the forecast was wrong.
             Outlook::Brief if staff.are_awake(request.width) => (Outlook::Brief, 1),
-            Outlook::Even => (Outlook::Even, request.width.min(staff.config.cores)),
-            _ => (Outlook::Unknown, request.width.min(staff.config.cores)),
+            _ if request.merges => (Outlook::Merging, shares),
+            Outlook::Even => (Outlook::Even, shares),
+            _ => (Outlook::Unknown, shares),
         };
 
         // SAFETY: the slot is ours. `lead` does not unwind, and returns only when each item has

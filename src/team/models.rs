@@ -97,6 +97,7 @@ fn run(
         items,
         width,
         spin_after: true,
+        merges: false,
     };
     // SAFETY: as above.
     unsafe { team.run(slot, request) }

@@ -110,12 +110,17 @@ impl<'a> Shift<'a> {
     /// Drains the other shares, unless the job ends first.
     fn steal(&mut self, is_over: impl Fn(&Self) -> bool, after_share: impl Fn(&mut Self)) {
         let shares = usize::from(self.job.plan.shares);
+        // That a thief finds anything shows a forecast to be wrong.
+        let outlook = match self.job.outlook {
+            Outlook::Merging => Outlook::Merging,
+            _ => Outlook::Unknown,
+        };
         let victims = (self.seat + 1..shares).chain(0..self.seat.min(shares));
         for (visited, victim) in victims.enumerate() {
             if (visited + 1) % SHARES_PER_CHECK == 0 && is_over(self) {
                 return;
             }
-            let pace = |share| Pace::new(Outlook::Unknown, share, Moment::now());
+            let pace = |share| Pace::new(outlook, share, Moment::now());
             self.guarded(|shift| shift.drain(victim, pace));
             after_share(self);
         }

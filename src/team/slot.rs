@@ -196,6 +196,7 @@ impl Slot {
             outlook: match flags >> 1 {
                 bits if bits == Outlook::Even as u16 => Outlook::Even,
                 bits if bits == Outlook::Brief as u16 => Outlook::Brief,
+                bits if bits == Outlook::Merging as u16 => Outlook::Merging,
                 _ => Outlook::Unknown,
             },
         })

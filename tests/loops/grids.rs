@@ -134,6 +134,12 @@ isolated! {
         });
     }
 
+    fn dynamic_tiles_merge_even_when_a_call_costs_the_same_for_any_length() {
+        let slow = |_| std::thread::sleep(std::time::Duration::from_micros(200));
+        // Tile by tile, this would take hours.
+        Pool::new(2).unwrap().over(dynamic_tiles([1 << 30], [1])).for_each(slow);
+    }
+
     fn dynamic_tiles_reach_the_largest_counts() {
         cases(3, |case| {
             case.grain = [1, 3, MAX / 5, MAX - 1][case.random.below(4)];
