@@ -109,3 +109,7 @@ linux_only! {
     #[doc = include_str!("../docs/loader.md")]
     struct LoaderManual;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/forks.md")]
+struct Forks;
