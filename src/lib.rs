@@ -27,6 +27,16 @@
 //! same thread count and settings. The fork may come at any moment. If a *task* forks, the child
 //! may finish that task, with its loops inline, and must then exec or `_exit`. After a fork that
 //! runs no hooks (`_Fork`, a raw `clone`), loops run inline.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `invoke` (default) | The modules `invoke`, `cleanup` and `fork_check`, and `timed_fn!`. Linux only. |
+//! | `serde` | `invoke::Serde`, which carries any serde type to and from a worker. |
+//! | `loader` | The module `loader`, and `dataset_fn!`. Linux only. |
+//! | `ndarray` | `axis_chunks`, `array_tiles`, and their `_mut` forms. |
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[macro_use]
 #[cfg_attr(all(test, loom), allow(dead_code, unused_imports))]
