@@ -98,7 +98,8 @@ impl Pace {
             // The last few items are too few to upset an even job.
             Outlook::Even => return most.max(2 * self.slice),
             // One short run gives a worker that time, if the items have grown.
-            Outlook::Brief => return if self.items > 1 { left } else { ALIGNMENT - 1 },
+            Outlook::Brief if self.items == 1 => return most.min(ALIGNMENT - 1),
+            Outlook::Brief => return left,
         }
         if most > 1 && self.items > 0 && (self.runs_until_reading == 0 || contended) {
             let now = Moment::now();

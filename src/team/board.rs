@@ -13,8 +13,14 @@ use crate::sync::{AtomicUsize, Padded, Queue};
 /// How many callers can use a team at once without allocating.
 pub(crate) const SLOTS: usize = if cfg!(all(test, loom)) { 2 } else { 8 };
 
-/// The base of the last job that a worker considered, in each fixed slot.
-pub(super) type Seen = [u64; SLOTS];
+/// What one worker has looked at.
+#[derive(Default)]
+pub(super) struct Seen {
+    /// The base of the last job that it considered in each fixed slot.
+    bases: [u64; SLOTS],
+    /// Where it last found one among overlapping jobs. `SLOTS` stands for the overflow queue.
+    turn: usize,
+}
 
 pub(super) struct Board {
     /// A lone caller uses the first, and then workers poll no other. Boxed, so that they
@@ -143,26 +149,35 @@ impl Board {
     /// A job that `worker` has not considered yet, and may join.
     #[inline]
     pub(super) fn find(&self, worker: usize, seen: &mut Seen) -> Option<Posting<'_>> {
-        let first = &self.slots[0];
-        // A lone job's seats belong to the workers of the same numbers, who have nothing else to do.
-        let job = first.read(seen[0]);
-        if let Some(job) = job.filter(|job| worker < job.width.into() || self.overlaps()) {
-            seen[0] = job.plan.base;
-            let place = Place::First(first);
-            return Some(Posting { job, place });
+        if self.overlaps() {
+            return self.find_in_turn(seen);
         }
-        self.overlaps().then(|| self.find_other(seen))?
+        // A lone job's seats belong to the workers of the same numbers, who have nothing else to do.
+        let first = &self.slots[0];
+        let job = first
+            .read(seen.bases[0])
+            .filter(|job| worker < job.width.into())?;
+        seen.bases[0] = job.plan.base;
+        let place = Place::First(first);
+        Some(Posting { job, place })
     }
 
-    fn find_other(&self, seen: &mut Seen) -> Option<Posting<'_>> {
-        for (slot, seen) in self.slots.iter().zip(seen).skip(1) {
-            if let Some(job) = slot.read(*seen) {
-                *seen = job.plan.base;
-                let place = Place::Other(slot);
-                return Some(Posting { job, place });
-            }
-        }
-        self.next_overflow()
+    /// The slots take turns, so that one caller's stream of jobs cannot keep a worker from another's.
+    fn find_in_turn(&self, seen: &mut Seen) -> Option<Posting<'_>> {
+        (0..=SLOTS).find_map(|_| {
+            seen.turn = (seen.turn + 1) % (SLOTS + 1);
+            let Some(slot) = self.slots.get(seen.turn) else {
+                return self.next_overflow();
+            };
+            let job = slot.read(seen.bases[seen.turn])?;
+            seen.bases[seen.turn] = job.plan.base;
+            let place = if seen.turn == 0 {
+                Place::First(slot)
+            } else {
+                Place::Other(slot)
+            };
+            Some(Posting { job, place })
+        })
     }
 
     /// Drops spent jobs from the front of the queue, and moves the first that wants help to the
@@ -182,7 +197,7 @@ impl Board {
     }
 
     /// The latest job in each fixed slot.
-    pub(super) fn bases(&self) -> Seen {
+    pub(super) fn bases(&self) -> [u64; SLOTS] {
         std::array::from_fn(|slot| self.slots[slot].base())
     }
 

@@ -100,7 +100,7 @@ impl Team {
         slot.forecasts().put(forecast.after(Outcome {
             nanos: timed.map(|started| Moment::now().nanos_since(started)),
             helped: slot.had_help(),
-            balanced,
+            balanced: balanced && outlook != Outlook::Brief,
         }));
         let result = slot.take_panic().map_or(Ok(()), Err);
         if staff.board.withdraw(posting) {
