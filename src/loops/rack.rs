@@ -7,10 +7,9 @@ use std::iter;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use crate::sync::Padded;
+use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::sync::{AtomicPtr, AtomicUsize, Padded};
 
 /// Threads beyond this many share favourites, which costs only speed.
 const FAVOURITES: usize = 256;
@@ -58,6 +57,8 @@ impl<T> Place<T> {
 /// may have the address and the identity of a dead one, so neither may stand for ownership.
 #[inline]
 fn thread_number() -> usize {
+    use std::sync::atomic::AtomicUsize;
+
     // Relaxed: it only has to spread threads out.
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static NUMBER: usize = NEXT.fetch_add(1, Relaxed));
@@ -142,10 +143,11 @@ impl<T> Rack<T> {
 
     /// It leaves favourites dangling, so the rack must not be claimed from again.
     fn pop(&mut self) -> Option<T> {
-        let newest = self.newest.get_mut();
+        // Relaxed, twice: `&mut self` leaves nothing to pair with.
+        let newest = self.newest.load(Relaxed);
         // SAFETY: the place came from a box, is unlinked here, and `&mut self` excludes claims.
-        let place = unsafe { Box::from_raw(NonNull::new(*newest)?.as_ptr()) }.0;
-        *newest = place.older;
+        let place = unsafe { Box::from_raw(NonNull::new(newest)?.as_ptr()) }.0;
+        self.newest.store(place.older, Relaxed);
         Some(place.value.into_inner())
     }
 }
@@ -200,5 +202,50 @@ impl<T> Drop for Claim<'_, T> {
     fn drop(&mut self) {
         // Release: pairs with the exchange in `Place::claim`.
         self.place.turn.store(self.turn.wrapping_add(1), Release);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod models {
+    use std::sync::Arc;
+
+    use super::Rack;
+    use crate::sync::model;
+    use crate::team::models::{in_thread, Counters};
+
+    /// loom's threads all have one number, so they also share a favourite.
+    #[test]
+    fn two_threads_never_share_a_place_nor_make_a_third() {
+        fn use_twice(rack: &Rack<Option<Counters>>) {
+            for _ in 0..2 {
+                rack.claim().get_or_insert_with(|| Counters::new(1)).bump(0);
+            }
+        }
+        model(2, || {
+            let rack = Arc::new(Rack::new());
+            let shared = rack.clone();
+            let other = in_thread(move || use_twice(&shared));
+            use_twice(&rack);
+            other.join();
+            let places = Arc::into_inner(rack).unwrap().into_values();
+            let uses: Vec<_> = places.map(|place| place.unwrap().bump(0)).collect();
+            assert!(uses.len() <= 2 && uses.iter().sum::<usize>() == 4);
+        });
+    }
+
+    #[test]
+    fn a_thread_that_changes_places_is_not_counted_twice() {
+        model(3, || {
+            let rack = Arc::new(Rack::<()>::new());
+            let [older, newer] = [rack.claim(), rack.claim()];
+            let older = { older }.place;
+            let shared = rack.clone();
+            let other = in_thread(move || drop(shared.claim_any()));
+            drop(newer);
+            let claim = older.claim();
+            other.join();
+            drop(claim);
+            assert_eq!(Arc::into_inner(rack).unwrap().into_values().count(), 2);
+        });
     }
 }

@@ -152,3 +152,14 @@ fn parse(value: &[u8]) -> Result<Option<usize>, Error> {
         }),
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_that_is_set_while_the_default_is_looked_up_stays() {
+        let count = Count::new();
+        assert_eq!(count.get(|| (count.set(3), 8).1), 3);
+    }
+}

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Pool;
 use crate::fork::{ForkLocal, Generation};
-use crate::sync::{model, unexplored};
+use crate::sync::{model, unexplored, AtomicBool};
 use crate::team::models::{in_thread, Counters};
 
 /// One model pretends to fork, which all threads of the process would notice.
@@ -47,7 +47,8 @@ fn no_team_of_the_old_size_outlives_a_resize() {
     alone(3, || {
         let pool = unstaffed();
         race(&pool, count, |pool| pool.set_thread_count(3).unwrap());
-        assert_eq!(pool.available_threads(), 3);
+        let berth = pool.roster().unwrap().berth(|| pool.new_team());
+        assert_eq!(berth.team().size(), 3);
     });
 }
 
@@ -61,17 +62,40 @@ fn a_slot_passes_from_one_caller_to_another() {
 }
 
 #[test]
+fn a_berth_has_one_holder_who_sees_what_the_last_one_wrote() {
+    alone(3, || {
+        let shared = Arc::new((unstaffed(), Counters::new(1)));
+        unexplored(|| count(&shared.0));
+        let hold = move || {
+            if let Some(_berth) = shared.0.roster().unwrap().first_berth() {
+                shared.1.bump(0);
+            }
+        };
+        let other = in_thread(hold.clone());
+        hold();
+        other.join();
+    });
+}
+
+#[test]
 fn a_shutdown_waits_for_a_loop_on_the_old_team() {
     alone(3, || {
-        let (pool, stage) = (unstaffed(), Arc::new(AtomicUsize::new(0)));
-        let (shared, progress) = (pool.clone(), stage.clone());
+        let ours = Arc::new((unstaffed(), AtomicBool::new(false), Counters::new(2)));
+        let theirs = ours.clone();
         let other = in_thread(move || {
-            shared.parallelize_1d(2, |index| progress.store(index + 1, Relaxed));
+            let (pool, started, counters) = &*theirs;
+            pool.parallelize_1d(2, |index| {
+                started.store(true, Relaxed);
+                counters.bump(index);
+            });
         });
-        pool.available_threads();
-        let had_started = stage.load(Relaxed) > 0;
+        let (pool, started, counters) = &*ours;
+        loom::thread::yield_now();
+        let had_started = started.load(Relaxed);
         pool.shutdown();
-        assert!(!had_started || stage.load(Relaxed) == 2);
+        if had_started {
+            counters.check();
+        }
         other.join();
     });
 }
@@ -81,7 +105,7 @@ fn two_threads_that_race_to_rebuild_get_one_team() {
     static BUILT: AtomicUsize = AtomicUsize::new(0);
     fn take_team(pool: &Pool) {
         let build = || (BUILT.fetch_add(1, Relaxed), pool.new_team()).1;
-        assert_eq!(pool.roster().unwrap().berth(build).team().size(), 2);
+        assert_eq!(pool.roster().unwrap().berth(build).team().strength(), 2);
     }
     alone(3, || {
         let pool = Arc::new(Pool::new(2).unwrap());

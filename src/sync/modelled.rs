@@ -37,11 +37,15 @@ pub(crate) fn spin<T>(_limit: u64, mut find: impl FnMut() -> Option<T>) -> Optio
 
 pub(crate) struct Thread(loom::thread::JoinHandle<()>);
 
+/// It refuses the first worker of a team that is named `refused`.
 pub(crate) fn spawn(
-    _name: &str,
+    name: &str,
     _stack: usize,
     body: Box<dyn FnOnce() + Send>,
 ) -> io::Result<Thread> {
+    if name == "refused-1" {
+        return Err(io::ErrorKind::WouldBlock.into());
+    }
     let builder = loom::thread::Builder::new().stack_size(1 << 16);
     builder.spawn(body).map(Thread)
 }

@@ -26,7 +26,7 @@ pub(super) struct Board {
     /// A lone caller uses the first, and then workers poll no other. Boxed, so that they
     /// are not built on the stack: each page that a forked child touches costs it a fault.
     slots: Box<[Slot]>,
-    /// The workers' seats in the open jobs outside the first slot.
+    /// The workers' seats in the open jobs outside the first slot, and one for each excused worker.
     overlap: Padded<AtomicUsize>,
     /// The jobs that found no fixed slot, and perhaps some that have ended.
     overflow: Queue<Arc<Slot>>,

@@ -5,6 +5,8 @@
 mod board;
 mod config;
 mod errand;
+#[cfg(test)]
+mod forecast_tests;
 #[cfg(all(test, loom))]
 pub(crate) mod models;
 mod shift;

@@ -1,11 +1,15 @@
 //! loom models of one team. loom reports a data race, a wrong count, or a deadlock.
 
+mod orderings;
+
 use std::sync::atomic::AtomicU32;
 use std::sync::Arc;
 
 use loom::cell::UnsafeCell;
 
+use super::forecast_tests::plant;
 use super::{Config, Lifeline, Panic, Request, Spin, Staffing, Task, Team};
+use crate::schedule::Outlook;
 use crate::sync::{lock, model, spawn, unexplored, Condvar, Mutex, Thread};
 
 /// Plain memory, which loom watches for unordered accesses.
@@ -70,8 +74,12 @@ fn team_with(threads: usize, cores: usize, staffing: Staffing) -> Arc<Team> {
 }
 
 fn team(threads: usize, cores: usize) -> Arc<Team> {
+    named_team("", threads, cores)
+}
+
+fn named_team(name: &str, threads: usize, cores: usize) -> Arc<Team> {
     let staffing = Staffing::Own {
-        name: String::new(),
+        name: name.into(),
         stack_size: 0,
         prepare: Box::new(|_| ()),
     };
@@ -80,6 +88,16 @@ fn team(threads: usize, cores: usize) -> Arc<Team> {
 
 /// Each model gives each of its callers a slot of its own.
 fn run(
+    team: &Team,
+    slot: Option<usize>,
+    items: usize,
+    task: impl Fn(usize) + Sync,
+) -> Result<(), Panic> {
+    run_as(Outlook::Unknown, team, slot, items, task)
+}
+
+fn run_as(
+    outlook: Outlook,
     team: &Team,
     slot: Option<usize>,
     items: usize,
@@ -99,6 +117,9 @@ fn run(
         spin_after: true,
         merges: false,
     };
+    if outlook != Outlook::Unknown {
+        plant(team, &request, outlook);
+    }
     // SAFETY: as above.
     unsafe { team.run(slot, request) }
 }
@@ -253,4 +274,60 @@ fn a_lent_worker_that_is_leaving_is_asked_for_again() {
         )
     };
     on_team(1, lent, 1, |team| meet(team, Some(0), 2));
+}
+
+#[test]
+fn a_worker_that_joins_a_brief_job_takes_none_of_the_callers_items() {
+    on_team(
+        2,
+        || team(2, 2),
+        0,
+        |team| {
+            let counters = Counters::new(3);
+            run_as(Outlook::Brief, team, Some(0), 3, |index| {
+                _ = counters.bump(index)
+            })
+            .unwrap();
+            counters.check();
+        },
+    );
+}
+
+#[test]
+fn a_worker_that_is_going_to_sleep_comes_to_a_brief_job_that_lasts() {
+    on_team(
+        1,
+        || team(2, 2),
+        1,
+        |team| {
+            let meeting = Meeting::of(2);
+            run_as(Outlook::Brief, team, Some(0), 2, |_| meeting.arrive()).unwrap();
+        },
+    );
+}
+
+#[test]
+fn the_next_worker_stands_in_for_one_that_was_refused() {
+    on_team(
+        1,
+        || named_team("refused", 3, 3),
+        1,
+        |team| {
+            meet(team, Some(0), 2);
+            assert_eq!(team.strength(), 2);
+        },
+    );
+}
+
+#[test]
+fn a_brief_job_ends_though_no_worker_comes() {
+    let unstaffed = || team_with(2, 2, Staffing::Lent(Arc::new(std::mem::forget)));
+    on_team(1, unstaffed, 1, |team| {
+        let counters = Counters::new(4);
+        run_as(Outlook::Brief, team, Some(0), 4, |index| {
+            _ = counters.bump(index)
+        })
+        .unwrap();
+        counters.check();
+    });
 }

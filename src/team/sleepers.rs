@@ -22,7 +22,7 @@ impl Sleepers {
         (&self.0[worker / BITS], 1 << (worker % BITS))
     }
 
-    /// Puts `worker` on the list. It must then look for work once more before it sleeps.
+    /// Puts `worker` on the list. If it has a thread, that must look for work again before it sleeps.
     pub(super) fn enlist(&self, worker: usize) {
         let (word, bit) = self.bit(worker);
         word.fetch_or(bit, Relaxed);

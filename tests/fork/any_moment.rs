@@ -125,18 +125,18 @@ isolated! {
     }
 
     fn a_fork_followed_by_exec_starts_no_thread_and_prints_nothing() {
-        set_thread_count(4).unwrap();
-        during(&[&run_a_loop], || {
-            for _ in 0..30 {
-                let (ending, printed) = fork_capturing(|| {
-                    assert_eq!(thread_ids().len(), 1);
-                    let arguments = [c"true".as_ptr(), std::ptr::null()];
-                    // SAFETY: the arguments are C strings, in a list that ends with null.
-                    unsafe { libc::execvp(arguments[0], arguments.as_ptr()) };
-                    panic!("cannot exec");
-                });
-                assert_eq!((ending, &*printed), (Ending::Exited(0), ""));
-            }
+        let exec = || {
+            assert_eq!(thread_ids().len(), 1);
+            let arguments = [c"true".as_ptr(), std::ptr::null()];
+            // SAFETY: the arguments are C strings, in a list that ends with null.
+            unsafe { libc::execvp(arguments[0], arguments.as_ptr()) };
+            panic!("cannot exec");
+        };
+        // The output is captured a generation early, since the hook runs before a child's own code.
+        let (ending, printed) = fork_capturing(|| {
+            set_thread_count(4).unwrap();
+            during(&[&run_a_loop], || (0..30).for_each(|_| in_child(exec)));
         });
+        assert_eq!((ending, &*printed), (Ending::Exited(0), ""));
     }
 }

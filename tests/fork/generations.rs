@@ -1,7 +1,7 @@
 //! A child rebuilds each pool that it inherits.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::Barrier;
+use std::sync::{Barrier, Mutex};
 
 use forkpool::{global, set_child_thread_count, set_thread_count, thread_count, Pool};
 
@@ -36,6 +36,7 @@ isolated! {
         assert_full_width(global(), 4);
         in_child(|| {
             assert_eq!((thread_count(), forkpool::available_threads()), (4, 4));
+            assert_eq!(thread_ids().len(), 1);
             forkpool::shutdown();
             assert_eq!(thread_ids().len(), 1);
         });
@@ -92,6 +93,15 @@ isolated! {
         in_child(|| assert_full_width(&owned, 3));
     }
 
+    fn a_capped_child_passes_its_own_count_on() {
+        set_thread_count(6).unwrap();
+        set_child_thread_count(2).unwrap();
+        in_child(|| {
+            set_child_thread_count(0).unwrap();
+            in_child(|| assert_full_width(global(), 2));
+        });
+    }
+
     fn a_guard_holds_across_a_fork() {
         set_thread_count(2).unwrap();
         let guard = forkpool::no_pool();
@@ -131,13 +141,38 @@ isolated! {
                 self.check();
             }
         }
-        let process = OnlyIn(std::process::id());
-        let spawn = move |errand: Box<dyn FnOnce() + Send>| (process.check(), errand()).1;
-        let pool = Pool::builder().threads(3).executor(spawn).build().unwrap();
-        assert_each_once(&pool, 100);
-        in_child(|| {
-            assert_full_width(&pool, 3);
-            drop(pool);
+        // A team that the child leaks would keep the executor alive, so one pool has none.
+        for items in [0, 100] {
+            let process = OnlyIn(std::process::id());
+            let spawn = move |errand: Box<dyn FnOnce() + Send>| (process.check(), errand()).1;
+            let pool = Pool::builder().threads(3).executor(spawn).build().unwrap();
+            assert_each_once(&pool, items);
+            in_child(|| {
+                assert_full_width(&pool, 3);
+                drop(pool);
+            });
+        }
+    }
+
+    fn an_inherited_errand_does_nothing_in_the_child() {
+        static ERRANDS: Mutex<Vec<Box<dyn FnOnce() + Send>>> = Mutex::new(Vec::new());
+        let queue = |errand| ERRANDS.lock().unwrap().push(errand);
+        let pool = Pool::builder().threads(3).executor(queue).build().unwrap();
+        let started = AtomicUsize::new(0);
+        // The fork comes from another thread, while the job is open and has unclaimed items.
+        let fork = || {
+            fork(|| {
+                let [run, dropped] = [(); 2].map(|()| ERRANDS.lock().unwrap().pop().unwrap());
+                run();
+                drop(dropped);
+                assert_eq!(started.load(Relaxed), 1);
+            })
+        };
+        pool.parallelize_1d(3, |_| {
+            if started.fetch_add(1, Relaxed) == 0 {
+                let ending = std::thread::scope(|scope| scope.spawn(|| fork().wait()).join());
+                assert_eq!(ending.unwrap(), Ending::Exited(0));
+            }
         });
     }
 

@@ -7,14 +7,49 @@ use forkpool::{global, set_thread_count, Pool};
 
 use crate::support::*;
 
-fn set_limit(resource: u32, value: usize) {
-    let value = value as libc::rlim_t;
-    let limit = libc::rlimit {
-        rlim_cur: value,
-        rlim_max: value,
+/// Sets a soft limit, and returns the one that it replaces.
+fn set_limit(resource: u32, value: libc::rlim_t) -> libc::rlim_t {
+    // SAFETY: all zeroes is a valid limit, and it is valid for the write and the read.
+    unsafe {
+        let mut limit: libc::rlimit = std::mem::zeroed();
+        assert_eq!(libc::getrlimit(resource as _, &mut limit), 0);
+        let old = std::mem::replace(&mut limit.rlim_cur, value);
+        assert_eq!(libc::setrlimit(resource as _, &limit), 0);
+        old
+    }
+}
+
+/// Makes `MADV_WIPEONFORK` fail on this thread and its descendants, as it does before Linux 4.14.
+/// False if the system has no such filters.
+fn refuse_wipe_on_fork() -> bool {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
+
+    let step = |code: u32, k: u32, jf| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
     };
-    // SAFETY: the limit is valid for the read.
-    assert_eq!(unsafe { libc::setrlimit(resource as _, &limit) }, 0);
+    let third_argument = if cfg!(target_endian = "big") { 36 } else { 32 };
+    let mut steps = [
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_madvise as u32, 3),
+        step(BPF_LD | BPF_W | BPF_ABS, third_argument, 0),
+        step(BPF_JMP | BPF_JEQ | BPF_K, libc::MADV_WIPEONFORK as u32, 1),
+        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EINVAL as u32, 0),
+        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog {
+        len: steps.len() as u16,
+        filter: steps.as_mut_ptr(),
+    };
+    let [no, yes]: [libc::c_ulong; 2] = [0, 1];
+    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
+    // SAFETY: the program is valid for the read.
+    unsafe {
+        libc::prctl(libc::PR_SET_NO_NEW_PRIVS, yes, no, no, no) == 0
+            && libc::prctl(libc::PR_SET_SECCOMP, mode, &program) == 0
+    }
 }
 
 /// A new cgroup below this process's own, with a quota of one processor.
@@ -54,6 +89,18 @@ isolated! {
         assert_eq!(ending, Ending::Exited(0));
     }
 
+    fn the_hook_is_enough_where_no_page_is_wiped() {
+        if !refuse_wipe_on_fork() {
+            return note_skipped("the test without wiped pages: it cannot filter system calls");
+        }
+        set_thread_count(3).unwrap();
+        assert_full_width(global(), 3);
+        in_child(|| {
+            assert_full_width(global(), 3);
+            in_child(|| assert_full_width(global(), 3));
+        });
+    }
+
     fn a_loop_finishes_when_the_process_limit_is_reached() {
         set_thread_count(4).unwrap();
         assert_full_width(global(), 4);
@@ -67,6 +114,20 @@ isolated! {
         });
     }
 
+    fn setting_the_same_count_asks_again_for_refused_threads() {
+        set_thread_count(4).unwrap();
+        in_child(|| {
+            // SAFETY: `setuid` takes no pointers. The limit does not bind root.
+            unsafe { libc::setuid(65534) };
+            let usual = set_limit(libc::RLIMIT_NPROC as _, 0);
+            assert_each_once(global(), 1000);
+            set_limit(libc::RLIMIT_NPROC as _, usual);
+            assert_eq!(forkpool::available_threads(), 1);
+            set_thread_count(4).unwrap();
+            assert_full_width(global(), 4);
+        });
+    }
+
     fn a_loop_runs_on_the_threads_that_fit_in_the_address_space() {
         const STACK: usize = 256 << 20;
         in_child(|| {
@@ -75,10 +136,10 @@ isolated! {
             let pages: usize = pages.split(' ').next().unwrap().parse().unwrap();
             // SAFETY: `sysconf` takes no pointers.
             let in_use = pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-            set_limit(libc::RLIMIT_AS as _, in_use + 2 * STACK + STACK * 3 / 4);
+            set_limit(libc::RLIMIT_AS as _, (in_use + 2 * STACK + STACK * 3 / 4) as _);
             assert_each_once(&pool, 1000);
             wait_until("all starts are tried", || pool.available_threads() == 3);
-            meet_and(&pool, 2, || ());
+            meet_and(&pool, 3, || ());
             drop(pool);
             assert_eq!(thread_ids().len(), 1);
         });

@@ -1,6 +1,6 @@
 //! Forks from inside a task, and forks that run no hooks.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use forkpool::{global, set_thread_count, Pool};
 
@@ -63,6 +63,26 @@ isolated! {
             let line = "forkpool: a task forked and returned in the child; it must exec or _exit there\n";
             assert_eq!((ending, &*printed), (Ending::Exited(0), line));
         }
+    }
+
+    fn the_child_of_a_start_hook_aborts_if_it_returns() {
+        let (ending, printed) = fork_capturing(|| {
+            // SAFETY: `prctl` takes no pointers here. It stops the core dump.
+            unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
+            static CHILD: AtomicI32 = AtomicI32::new(0);
+            static LOOP_ENDED: AtomicBool = AtomicBool::new(false);
+            let builder = Pool::builder().threads(2).on_thread_start(|_| {
+                wait_until("the loop ends", || LOOP_ENDED.load(Relaxed));
+                // SAFETY: the child only leaves the hook, which is what is being tested.
+                CHILD.store(unsafe { libc::fork() }, Relaxed);
+            });
+            let pool = builder.build().unwrap();
+            assert_each_once(&pool, 2);
+            LOOP_ENDED.store(true, Relaxed);
+            wait_until("the hook forks", || CHILD.load(Relaxed) > 0);
+            assert_eq!(Child(CHILD.load(Relaxed)).wait(), Ending::Signaled(libc::SIGABRT));
+        });
+        assert_eq!((ending, printed.lines().count()), (Ending::Exited(0), 1));
     }
 
     fn after_a_fork_that_runs_no_hooks_loops_run_inline_and_allocate_nothing() {

@@ -1,5 +1,6 @@
 //! A pool on threads that the host lends.
 
+use std::panic::{catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex};
 
 use forkpool::Pool;
@@ -39,5 +40,21 @@ isolated! {
         let errands = std::mem::take(&mut *errands.lock().unwrap());
         assert_eq!(errands.len(), 19);
         errands.into_iter().for_each(|errand| errand());
+    }
+
+    fn a_worker_whose_errand_was_dropped_is_asked_for_again() {
+        static REFUSAL: Mutex<Option<fn()>> = Mutex::new(None);
+        let spawn = |errand| {
+            let refusal = *REFUSAL.lock().unwrap();
+            refusal.map_or_else(|| drop(std::thread::spawn(errand)), |refuse| refuse());
+        };
+        let refusals: [fn(); 2] = [|| (), || resume_unwind(Box::new(()))];
+        for (refusal, panics) in refusals.into_iter().zip([false, true]) {
+            let pool = Pool::builder().threads(2).executor(spawn).build().unwrap();
+            *REFUSAL.lock().unwrap() = Some(refusal);
+            assert_eq!(catch_unwind(|| assert_each_once(&pool, 100)).is_err(), panics);
+            *REFUSAL.lock().unwrap() = None;
+            assert_full_width(&pool, 2);
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! When threads start and end.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Mutex;
 use std::thread::scope;
 use std::time::Duration;
 
@@ -155,5 +156,29 @@ isolated! {
         }
         assert_full_width(global(), 3);
         assert_eq!(Pool::new(MAX_THREADS).unwrap().thread_count(), MAX_THREADS);
+    }
+
+    fn the_last_loop_on_a_replaced_team_leaves_its_threads_to_the_next_shutdown() {
+        static HOST_LOCK: Mutex<()> = Mutex::new(());
+        static ENDED: AtomicBool = AtomicBool::new(false);
+        struct LocksWhenDropped;
+        impl Drop for LocksWhenDropped {
+            fn drop(&mut self) {
+                drop(HOST_LOCK.lock());
+                std::thread::sleep(Duration::from_millis(20));
+                ENDED.store(true, Relaxed);
+            }
+        }
+        thread_local!(static LOCAL: LocksWhenDropped = const { LocksWhenDropped });
+
+        set_thread_count(2).unwrap();
+        let (caller, held) = (thread_id(), HOST_LOCK.lock());
+        meet_and(global(), 2, || match thread_id() == caller {
+            true => std::thread::spawn(|| set_thread_count(3)).join().unwrap().unwrap(),
+            false => LOCAL.with(|_| ()),
+        });
+        drop(held);
+        shutdown();
+        assert!(ENDED.load(Relaxed));
     }
 }
