@@ -32,7 +32,7 @@ pub fn available_threads() -> usize {
 }
 
 /// Sets the number of threads in the global pool. 0 means the default, and the current count
-/// changes nothing.
+/// changes nothing, unless the system refused some threads: then the next loop tries again.
 ///
 /// Other threads may be running loops: those finish on the old threads, and this does not wait.
 ///
@@ -55,7 +55,8 @@ pub fn set_child_thread_count(threads: usize) -> Result<(), Error> {
 
 /// Joins the global pool's threads; the next loop starts them again.
 ///
-/// It waits for the loops that other threads are running. Inside a task it does nothing.
+/// It waits for the loops that other threads are running, so their tasks must not wait for this
+/// thread. Inside a task it does nothing.
 pub fn shutdown() {
     global().shutdown();
 }
