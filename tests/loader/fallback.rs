@@ -106,6 +106,26 @@ isolated! {
         expect(builder(10, LARGE).shared_memory(SharedMemory::Sealed), 0, Some("cannot be sealed"));
     }
 
+    fn too_many_descriptors_in_flight_lose_no_batch() {
+        // The kernel counts them for each user but root, so this needs a user of its own.
+        if unsafe { libc::setuid(54_321) } != 0 {
+            return crate::support::note_skipped("this user cannot become another");
+        }
+        set_limit(libc::RLIMIT_NOFILE, 32);
+        let mut loader = builder(200, LARGE).workers(1).prefetch(50).build().unwrap();
+        let epoch = loader.epoch(0);
+        let worker = crate::processes::children()[0];
+        crate::support::wait_until("the limit is reached", || segments(worker).len() > 32);
+        std::thread::sleep(BRIEF * 3);
+        let check = |(index, batch): (usize, Result<(Array<u32>, u32), _>)| {
+            let (array, _) = batch.unwrap();
+            assert_filled(&array, index);
+            array.is_shared()
+        };
+        let shared: Vec<bool> = epoch.enumerate().map(check).collect();
+        assert!(shared[0] && shared.contains(&false) && shared[199], "{shared:?}");
+    }
+
     fn a_consumer_with_no_descriptor_left_gets_an_error() {
         let mut loader = builder(10, LARGE).workers(1).build().unwrap();
         set_limit(libc::RLIMIT_NOFILE, 64);

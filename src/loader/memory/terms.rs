@@ -10,7 +10,7 @@ pub enum SharedMemory {
     #[default]
     Reused,
     /// In shared memory that the kernel seals against writes, for decoders that may write through a
-    /// stray pointer. Each array then needs new pages, which is several times slower.
+    /// stray pointer. Each array then needs new pages, which is about ten times slower.
     Sealed,
     /// Copied through the socket.
     Off,
