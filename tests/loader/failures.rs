@@ -34,6 +34,20 @@ forkpool::dataset_fn! {
         }))
     }
 
+    /// Worker 0 waits for worker 1, as for a lock around a download. That one has much to say first.
+    fn downloading(done: PathBuf, dies: bool) -> Result<Dataset<Vec<usize>>, DatasetError> {
+        if worker_info().unwrap().id() == 0 {
+            act(&on("await", &done))?;
+        } else {
+            (0..100).for_each(|_| log::error!("{}", "#".repeat(50_000)));
+            mark(&done);
+            if dies {
+                act("exit 3")?;
+            }
+        }
+        Ok(Dataset::indexed(4, |key| Ok(key.index())))
+    }
+
     fn growing(path: PathBuf) -> Result<Dataset<Vec<usize>>, DatasetError> {
         Ok(Dataset::indexed(1 + marks(&path), |key| Ok(key.index())))
     }
@@ -126,6 +140,16 @@ isolated! {
         assert!(matches!(build("exit 3", 2), LoadError::Died { code: Some(3), .. }));
         assert!(matches!(build("hang", 2), LoadError::Timeout { worker: 0, .. }));
         assert_eq!(children(), []);
+    }
+
+    fn the_build_attends_to_a_worker_that_the_first_is_waiting_for() {
+        log::set_max_level(log::LevelFilter::Error);
+        let build = |note: &Note, dies| {
+            Loader::builder(downloading, &(note.0.clone(), dies)).workers(2).build().unwrap()
+        };
+        assert_eq!(all(build(&Note::new(), false).epoch(0)).concat(), [0, 1, 2, 3]);
+        let last = build(&Note::new(), true).epoch(0).last().unwrap();
+        assert!(matches!(last, Err(LoadError::Died { worker: 1, code: Some(3), .. })), "{last:?}");
     }
 
     fn a_dataset_whose_length_changes_is_reported() {

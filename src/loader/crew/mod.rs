@@ -72,9 +72,14 @@ impl Crew {
         let since = Instant::now();
         loop {
             let deadline = self.seats[0].deadline(since, &self.recipe.settings);
-            let Wake::Event(_, event) = wait(&mut self.seats[..1], deadline, None) else {
+            // It may be waiting for a lock that another holds, whose output must then be taken.
+            let Wake::Event(id, event) = wait(&mut self.seats, deadline, None) else {
                 return Err(self.seats[0].expire(&self.recipe.settings));
             };
+            if id > 0 {
+                self.seats[id].postponed.push_back(event);
+                continue;
+            }
             match self.seats[0].handle(event) {
                 Ok(News::Started(len)) => {
                     return len.map_err(|fault| LoadError::from_fault(fault, Some(0), None));
@@ -150,13 +155,13 @@ impl Crew {
         let Some((id, deadline)) = last else {
             return false;
         };
-        match wait(&mut self.seats, deadline, None) {
+        match next_event(&mut self.seats, deadline) {
             Wake::Event(id, event) => self.handle(id, event),
             _ => self.failure = Some(self.seats[id].expire(settings)),
         }
         // What the others have finished still comes before the error.
         while self.failure.is_some() {
-            match wait(&mut self.seats, Some(Instant::now()), None) {
+            match next_event(&mut self.seats, Some(Instant::now())) {
                 Wake::Event(id, event) => self.handle(id, event),
                 _ => break,
             }
@@ -238,7 +243,7 @@ impl Crew {
     fn await_idle(&mut self) {
         let deadline = Instant::now() + GRACE;
         while self.seats.iter().any(Seat::is_busy) {
-            let Wake::Event(id, event) = wait(&mut self.seats, Some(deadline), None) else {
+            let Wake::Event(id, event) = next_event(&mut self.seats, Some(deadline)) else {
                 break;
             };
             let seat = &mut self.seats[id];
@@ -251,6 +256,13 @@ impl Crew {
         (self.seats.iter_mut().filter(|seat| seat.is_busy())).for_each(Seat::kill);
         self.seats.iter_mut().for_each(Seat::abandon);
     }
+}
+
+/// Like [`wait`], but the events that were postponed come first.
+fn next_event(seats: &mut [Seat], deadline: Option<Instant>) -> Wake {
+    let postponed = (seats.iter_mut().enumerate())
+        .find_map(|(id, seat)| Some(Wake::Event(id, seat.postponed.pop_front()?)));
+    postponed.unwrap_or_else(|| wait(seats, deadline, None))
 }
 
 impl Drop for Crew {

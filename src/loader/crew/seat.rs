@@ -47,6 +47,8 @@ pub(super) struct Seat {
     /// In the order in which the worker answers.
     asked: VecDeque<Asked>,
     answers: VecDeque<(Option<usize>, Answer<Decoder>)>,
+    /// What happened while the loader was being built, and is left to the first epoch.
+    pub(super) postponed: VecDeque<Event>,
 }
 
 impl Seat {
@@ -78,6 +80,7 @@ impl Seat {
             borrower: Borrower::new(account.clone()),
             asked: VecDeque::new(),
             answers: VecDeque::new(),
+            postponed: VecDeque::new(),
         })
     }
 
@@ -162,6 +165,7 @@ impl Seat {
 
     pub(super) fn kill(&mut self) {
         self.worker.kill();
+        self.postponed.clear();
         self.stage = Stage::Gone;
     }
 
