@@ -38,6 +38,15 @@ forkpool::dataset_fn! {
         }))
     }
 
+    /// The same batches, each made while `others` arrays are alive that are never sent.
+    pub fn crowded(len: usize, others: usize) -> Result<Dataset<(Array<u32>, u32)>, DatasetError> {
+        Ok(Dataset::in_batches(len, move |keys| {
+            let _others: Vec<_> = (0..others).map(|_| ArrayMut::<u32>::zeroed(LARGE / 2)).collect();
+            let array = Array::from(&vec![keys[0].index() as u32; 2 * LARGE][..]);
+            Ok((array, std::process::id()))
+        }))
+    }
+
     /// Each worker yields its own range, with an error for 100 and a panic for 200.
     pub fn ranges(shares: Vec<(u32, u32)>) -> Result<Dataset<Vec<u32>>, DatasetError> {
         Ok(Dataset::stream(move |worker| {

@@ -79,6 +79,14 @@ isolated! {
         expect(builder(8300, LARGE / 2), 16_384, Some("too many arrays"));
     }
 
+    fn arrays_that_are_never_sent_keep_others_out_only_at_first_or_with_a_warning() {
+        let builder = |others| Loader::builder(crowded, &(10, others)).workers(1);
+        expect(builder(63), 20, None);
+        expect(builder(64), 18, None);
+        expect(builder(150), 16, None);
+        expect(builder(64).shared_memory(SharedMemory::Sealed), 0, Some("64 sealed"));
+    }
+
     fn a_kernel_without_memory_files_will_do() {
         refuse(libc::SYS_memfd_create, None, libc::ENOSYS);
         expect(builder(10, LARGE), 0, Some("refused"));

@@ -34,6 +34,8 @@ pub(super) struct Arena {
     free: Vec<(Segment, u64)>,
     /// The files of the segments that the parent is yet to see.
     pub(super) unsent: BTreeMap<SegmentId, MemoryFile>,
+    /// Whether there were too many of those for an array to get a segment.
+    pub(super) is_crowded: bool,
     /// What the parent is yet to hear.
     pub(super) retired: Vec<SegmentId>,
     pub(super) refusal: Option<String>,
@@ -72,7 +74,13 @@ impl Arena {
             return Some((self.free.remove(index).0, false));
         }
         if self.unsent.len() >= MAX_UNSENT {
-            // This passes: a later batch reuses these, and adds more.
+            if self.allowance.mode == SharedMemory::Reused {
+                // This passes: the next batch takes them all along, and a later one adds more.
+                self.is_crowded = true;
+            } else {
+                let reason = format!("a worker has {MAX_UNSENT} sealed arrays that it has not sent");
+                self.refusal = Some(reason);
+            }
             return None;
         }
         let made = self
@@ -120,6 +128,14 @@ impl Arena {
         self.segments += 1;
         self.unsent.insert(id, file);
         Ok(Segment { id, mapping })
+    }
+
+    /// Takes back a file that could not be sent. Another thread may have retired its segment since.
+    pub(super) fn take_back(&mut self, id: SegmentId, file: MemoryFile) {
+        match self.retired.iter().position(|&retired| retired == id) {
+            Some(index) => _ = self.retired.remove(index),
+            None => _ = self.unsent.insert(id, file),
+        }
     }
 
     fn retire(&mut self, segment: Segment) {

@@ -51,11 +51,19 @@ impl Lender {
                 files.push(file);
             }
         }
+        // Those that no batch holds would keep their places for ever. The parent only maps them.
+        if std::mem::take(&mut arena.is_crowded) {
+            for (id, file) in std::mem::take(&mut arena.unsent) {
+                statement.new.push(id);
+                files.push(file);
+            }
+        }
         statement.retired = std::mem::take(&mut arena.retired);
         statement.refusal = arena.refusal.take().filter(|_| !self.has_warned);
         // Sending may wait for the consumer, and the dataset's other threads should not.
         drop(arena);
-        if blocks.is_empty() && statement.retired.is_empty() && statement.refusal.is_none() {
+        let has_segments = !(blocks.is_empty() && files.is_empty() && statement.retired.is_empty());
+        if !has_segments && statement.refusal.is_none() {
             return Ok(());
         }
 
@@ -64,9 +72,9 @@ impl Lender {
             &files.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
         );
         if let Err(error) = &sent {
-            Arena::open()
-                .unsent
-                .extend(statement.new.drain(..).zip(files));
+            for (id, file) in statement.new.drain(..).zip(files) {
+                Arena::open().take_back(id, file);
+            }
             statement.lent.clear();
             statement.refusal = Some(error.to_string());
             send(&statement, &[])?;
