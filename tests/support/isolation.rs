@@ -81,7 +81,9 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
         assert!(started.elapsed() < WATCHDOG / 6, "never happened: {what}");
-        std::thread::sleep(Duration::from_micros(50));
+        // Ever more slowly, or many waiting threads starve the rest under an emulator.
+        let pause = started.elapsed() / 8;
+        std::thread::sleep(pause.clamp(Duration::from_micros(50), Duration::from_millis(10)));
     }
 }
 
