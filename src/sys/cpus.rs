@@ -10,9 +10,16 @@ pub(crate) fn simultaneous() -> usize {
     os::allowed().map_or_else(available, |cpus| cpus.len())
 }
 
-/// How many physical cores the affinity mask touches.
+/// How many physical cores the affinity mask touches. If `/sys` does not tell, [`available`].
+#[cfg(target_os = "linux")]
 pub(crate) fn physical() -> usize {
-    os::one_per_core().map_or_else(num_cpus::get_physical, |cpus| cpus.len())
+    os::one_per_core().map_or_else(available, |cpus| cpus.len())
+}
+
+/// How many physical cores there are. Unlike the rest of this module, it may take a lock.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn physical() -> usize {
+    num_cpus::get_physical()
 }
 
 /// The processors to pin threads to, in order; none where pinning is not supported. Each core's
