@@ -98,13 +98,19 @@ impl Stderr {
 
     fn pass_on(&mut self) {
         let mut rest = &self.pending[..];
+        // The poll is not enough: a terminal may have less room than we write, and another writer
+        // may fill a pipe first. It is opened each time, because the host may redirect its own.
+        let reopened = (self.forward && !rest.is_empty())
+            .then(descriptor::reopen_stderr)
+            .flatten();
+        let target = reopened.as_ref().map_or(stderr(), AsFd::as_fd);
         while self.forward && !rest.is_empty() {
             let mut ours = [Interest::write(stderr())];
             match poll(&mut ours, Some(Duration::ZERO)) {
                 Ok(false) => break,
                 // A write to a broken pipe would raise `SIGPIPE` in the host.
                 Ok(true) if !ours[0].is_broken() => {
-                    match descriptor::write(stderr(), &rest[..rest.len().min(WRITE_SIZE)]) {
+                    match descriptor::write(target, &rest[..rest.len().min(WRITE_SIZE)]) {
                         Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                         Ok(0) | Err(_) => self.forward = false,
                         Ok(count) => rest = &rest[count..],

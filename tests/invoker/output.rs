@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::FromRawFd;
+use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -139,6 +140,22 @@ isolated! {
             for (mut invoker, fd) in [(Invoker::new(), 1), (Invoker::new(), 2), (silent(), 2)] {
                 matched!(invoker.call(flood, &fd, BRIEF * 5), Err(CallError::Timeout));
             }
+        });
+    }
+
+    fn the_deadline_holds_under_a_flood_to_a_terminal_that_nobody_reads() {
+        in_child(|| {
+            let (mut master, mut slave) = (0, 0);
+            unsafe {
+                assert_eq!(libc::openpty(&mut master, &mut slave, null_mut(), null_mut(), null_mut()), 0);
+                libc::dup2(slave, 2);
+                libc::alarm(20);
+            }
+            // A terminal polls as writable while it has room for a single byte.
+            matched!(Invoker::new().call(print_lines, &300_000, BRIEF * 30), Err(CallError::Timeout));
+            let mut shown = [0; 6];
+            unsafe { File::from_raw_fd(master) }.read_exact(&mut shown).unwrap();
+            assert_eq!(&shown, b"0\r\n1\r\n");
         });
     }
 

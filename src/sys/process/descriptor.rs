@@ -76,6 +76,26 @@ pub(crate) fn stderr() -> BorrowedFd<'static> {
     unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) }
 }
 
+/// A second way into the terminal or pipe that is our standard error, whose writes never block.
+///
+/// Setting `O_NONBLOCK` on standard error itself would change it for all who share it.
+pub(crate) fn reopen_stderr() -> Option<OwnedFd> {
+    // SAFETY: a `stat` is plain integers, and is valid for the write. The path is a C string, and
+    // `open` returns a descriptor that nothing owns.
+    unsafe {
+        let mut status: libc::stat = std::mem::zeroed();
+        check(libc::fstat(libc::STDERR_FILENO, &mut status)).ok()?;
+        // Opening the master side of a pseudo-terminal would make a new one.
+        let is_terminal =
+            || libc::isatty(libc::STDERR_FILENO) == 1 && status.st_rdev != libc::makedev(5, 2);
+        if status.st_mode & libc::S_IFMT != libc::S_IFIFO && !is_terminal() {
+            return None;
+        }
+        let flags = libc::O_WRONLY | libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_CLOEXEC;
+        adopt(check(libc::open(c"/proc/self/fd/2".as_ptr(), flags)).ok()?).ok()
+    }
+}
+
 /// Whether `raw` is open, and would survive an `exec`.
 pub(crate) fn is_inheritable(raw: RawFd) -> bool {
     // SAFETY: `F_GETFD` takes no pointers, and changes nothing.
