@@ -27,9 +27,10 @@ forkpool::timed_fn! {
 isolated! {
     fn a_timeout_kills_a_deaf_worker_and_its_child_and_the_next_call_works() {
         let (mut invoker, note) = (Invoker::new(), Note::new());
-        let started = Instant::now();
-        matched!(invoker.call(hang_with_a_child, &note.0, BRIEF), Err(CallError::Timeout));
-        assert!(started.elapsed() >= BRIEF);
+        // The deadline also runs until the set-up begins, which a loaded machine may put off.
+        let (started, timeout) = (Instant::now(), Duration::from_secs(2));
+        matched!(invoker.call(hang_with_a_child, &note.0, timeout), Err(CallError::Timeout));
+        assert!(started.elapsed() >= timeout);
         let pids = note.read();
         await_deaths(&pids);
         assert_ne!(worker_of(&mut invoker), pids[0]);
