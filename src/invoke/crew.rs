@@ -10,6 +10,8 @@ use crate::process::{wait, Encoder, Event, Wake, Worker};
 
 /// How often to look for a cancellation that cannot ring.
 const CANCEL_TICK: Duration = Duration::from_millis(10);
+/// A shorter absence is not worth a system call for each worker.
+const NOTICEABLE: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 struct Call {
@@ -27,6 +29,12 @@ impl Call {
             .timeout
             .and(limit)
             .and_then(|limit| Instant::now().checked_add(limit));
+    }
+
+    fn postpone(&mut self, time: Duration) {
+        self.deadline = self
+            .deadline
+            .and_then(|deadline| deadline.checked_add(time));
     }
 }
 
@@ -115,9 +123,17 @@ impl Crew {
     /// Puts off every deadline by `time`, during which nobody read from the workers.
     pub(super) fn postpone(&mut self, time: Duration) {
         for Busy { call, .. } in &mut self.busy {
-            call.deadline = call
-                .deadline
-                .and_then(|deadline| deadline.checked_add(time));
+            call.postpone(time);
+        }
+    }
+
+    /// Makes up for the time from `since`, spent on other calls, to the workers that waited for us.
+    pub(super) fn make_up_for(&mut self, since: Instant) {
+        let time = since.elapsed();
+        for Busy { worker, call } in &mut self.busy {
+            if time >= NOTICEABLE && worker.awaits_us() {
+                call.postpone(time);
+            }
         }
     }
 
@@ -132,7 +148,9 @@ impl Crew {
             self.abandon_calls();
         }
         if settings.wait_for_reaping {
+            let since = Instant::now();
             self.killed.clear();
+            self.make_up_for(since);
         }
         finished
     }
@@ -206,8 +224,10 @@ impl Crew {
     }
 
     fn expire(&mut self, index: usize) -> Finished {
-        let death = self.busy[index].worker.expire();
-        self.dismiss(index, death.map_or(Mishap::Timeout, Mishap::died))
+        let worker = &mut self.busy[index].worker;
+        let crash = (worker.expire().map(Mishap::died))
+            .or_else(|| worker.take_panic().map(Mishap::panicked));
+        self.dismiss(index, crash.unwrap_or(Mishap::Timeout))
     }
 
     /// Ends a call, and its worker with it.

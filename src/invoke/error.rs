@@ -7,8 +7,9 @@ use crate::process::{Death, Failure, MessageError, Panic, StartError, Status, Ta
 
 /// Why a call gave no value. `E` is the function's own error type.
 ///
-/// After `Failed` and `Panicked` the worker lives on. After a crash, a timeout or a cancellation
-/// the next call starts a new one.
+/// After `Failed` and `Panicked` the worker lives on, unless the panic aborted it or was still being
+/// printed at the deadline. After a crash, a timeout or a cancellation the next call starts a new
+/// one.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum CallError<E> {

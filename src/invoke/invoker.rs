@@ -1,7 +1,7 @@
 //! The public handle.
 
 use std::borrow::Borrow;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::builder::InvokerBuilder;
 use super::cancel::Canceller;
@@ -139,7 +139,8 @@ impl Invoker {
         if self.settings.inline {
             return Some(function().run_inline(input));
         }
-        let begun = (function().request(input, self.settings.worker.message_limit))
+        let limit = self.settings.worker.message_limit;
+        let begun = (self.aside(|| function().request(input, limit)))
             .map_err(CallError::Message)
             .and_then(|request| {
                 let crew = self.crew.get_mut_or_init(Crew::default);
@@ -159,8 +160,18 @@ impl Invoker {
             ticket,
             result
                 .map_err(CallError::widen)
-                .and_then(|returned| returned.decode()),
+                .and_then(|returned| self.aside(|| returned.decode())),
         ))
+    }
+
+    /// Does `work`, which may take long, so that it makes no call in flight late.
+    pub(super) fn aside<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        let since = (self.crew().filter(|crew| crew.calls_in_flight() > 0)).map(|_| Instant::now());
+        let result = work();
+        if let (Some(since), Some(crew)) = (since, self.crew()) {
+            crew.make_up_for(since);
+        }
+        result
     }
 
     /// This process's workers, unless it has had none.

@@ -78,7 +78,7 @@ where
         while self.invoker.crew().map_or(0, |crew| crew.calls_in_flight()) < self.workers
             && self.outcomes.len() < self.workers.saturating_add(MAX_AHEAD)
         {
-            let Some(input) = self.inputs.as_mut().and_then(Iterator::next) else {
+            let Some(input) = self.invoker.aside(|| self.inputs.as_mut()?.next()) else {
                 self.inputs = None;
                 return;
             };

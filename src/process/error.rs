@@ -213,7 +213,7 @@ pub(crate) struct Death {
     pub(crate) status: Status,
     /// The tail of its standard error.
     pub(crate) stderr: String,
-    /// The panic that aborted it, in a build with `panic = "abort"`.
+    /// The panic that aborted it, in a build with `panic = "abort"`, or that it was printing.
     pub(crate) panic: Option<Panic>,
 }
 

@@ -39,7 +39,7 @@ pub(super) enum Kind {
     Message,
     /// To the worker, a log level; from it, a log record.
     Log,
-    /// From the worker: the panic that is about to abort it.
+    /// From the worker: the panic that it is about to print, or none once it unwinds.
     Panic,
 }
 

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use super::error::{MessageError, Panic};
@@ -17,8 +18,10 @@ const REMEMBERED: usize = 64;
 static SEEN: ForkLocal<Mutex<Vec<Panic>>> = ForkLocal::new();
 
 /// In a worker: notes where each panic happens, and then lets the earlier hook print it.
+///
+/// The parent is told first, since a backtrace may take longer to print than the deadline allows.
 pub(super) fn install_hook(sender: &'static Sender) {
-    let earlier = panic::take_hook();
+    let (earlier, printing) = (panic::take_hook(), AtomicUsize::new(0));
     panic::set_hook(Box::new(move |info| {
         let panic = Panic {
             message: message_of(info.payload()),
@@ -26,9 +29,12 @@ pub(super) fn install_hook(sender: &'static Sender) {
                 .location()
                 .map(|place| clip(place.to_string(), 4 << 10)),
         };
-        if cfg!(panic = "abort") {
+        let tell = |panic: Option<Panic>| {
             let _ = Encoder::of(&panic).and_then(|body| sender.send(Kind::Panic, &body, &[]));
-        }
+        };
+        // Relaxed, here and below: the count publishes nothing.
+        printing.fetch_add(1, Relaxed);
+        tell(Some(panic.clone()));
         let mut seen = SEEN
             .get_or_init(Mutex::default)
             .lock()
@@ -39,6 +45,9 @@ pub(super) fn install_hook(sender: &'static Sender) {
         seen.push(panic);
         drop(seen);
         earlier(info);
+        if printing.fetch_sub(1, Relaxed) == 1 && cfg!(panic = "unwind") {
+            tell(None);
+        }
     }));
 }
 

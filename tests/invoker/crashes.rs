@@ -118,6 +118,48 @@ isolated! {
         matched!(outcome, Err(CallError::Signaled { signal: libc::SIGSEGV, .. }));
     }
 
+    fn a_panic_that_is_still_being_printed_at_the_deadline_is_not_a_timeout() {
+        forkpool::timed_fn! {
+            /// A pipe that nobody reads stands for a backtrace that is slow to print.
+            fn panic_slowly() -> Result<(), ()> {
+                let mut ends = [0; 2];
+                unsafe { [libc::pipe(ends.as_mut_ptr()), libc::dup2(ends[1], 2)] };
+                panic!("{}", "x".repeat(2 << 20))
+            }
+
+            fn survive_a_panic_and_hang() -> Result<(), ()> {
+                setup {
+                    std::panic::catch_unwind(|| panic!("caught")).unwrap_err();
+                }
+                stall()
+            }
+        }
+        let (mut invoker, timeout) = (silent(), Duration::from_secs(2));
+        matched!(invoker.call(panic_slowly, &(), timeout).map_err(|error| error.to_string()),
+            Err(text) if text.starts_with(concat!("the function panicked at ", file!())));
+        matched!(invoker.call(survive_a_panic_and_hang, &(), timeout), Err(CallError::Timeout));
+    }
+
+    fn a_panic_that_was_caught_is_not_reported_to_a_caller_that_looks_late() {
+        forkpool::timed_fn! {
+            fn survive_a_panic_unseen(pause: Duration) -> Result<(), ()> {
+                let caller = std::os::unix::process::parent_id();
+                send(caller, libc::SIGSTOP);
+                wait_until("the caller stops", || crate::processes::state(caller) == Some('T'));
+                std::panic::catch_unwind(|| panic!("caught")).unwrap_err();
+                std::thread::spawn(move || {
+                    std::thread::sleep(pause);
+                    send(caller, libc::SIGCONT);
+                });
+                Ok(())
+            }
+        }
+        let timeout = Duration::from_secs(2);
+        crate::support::in_child(|| {
+            silent().call(survive_a_panic_unseen, &timeout, timeout).unwrap();
+        });
+    }
+
     fn a_worker_that_died_between_calls_fails_no_call() {
         let mut invoker = Invoker::new();
         let worker = worker_of(&mut invoker);

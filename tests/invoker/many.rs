@@ -86,6 +86,19 @@ isolated! {
         assert_eq!(calls.next().unwrap().unwrap().value.len(), 32 << 20);
     }
 
+    fn a_large_reply_that_waits_for_a_slow_input_is_not_late() {
+        let (mut invoker, timeout) = (Invoker::new(), Duration::from_secs(2));
+        worker_of(&mut invoker);
+        let slow = std::iter::once_with(|| {
+            std::thread::sleep(timeout);
+            0
+        });
+        let sizes: Vec<_> = (invoker.call_many(produce, [1 << 20].into_iter().chain(slow), 2, timeout))
+            .map(|outcome| outcome.unwrap().value.len())
+            .collect();
+        assert_eq!(sizes, [1 << 20, 0]);
+    }
+
     fn a_stream_of_quick_replies_does_not_put_off_another_calls_deadline() {
         let (mut invoker, taken) = (Invoker::new(), std::cell::Cell::new(0));
         assert_eq!(invoker.call_many(pid, [(); 4], 4, AMPLE).count(), 4);

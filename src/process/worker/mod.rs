@@ -173,6 +173,12 @@ impl Worker {
         !self.is_live() || self.child.status().is_some()
     }
 
+    /// Whether it has sent or printed something that we have not read, or has room for more of what
+    /// we are sending. This asks the kernel.
+    pub(crate) fn awaits_us(&self) -> bool {
+        poll(&mut self.interests(), Some(Duration::ZERO)).unwrap_or(false)
+    }
+
     /// The start of a request that runs `function`. Add its first message, and pass it to
     /// [`Self::call`].
     pub(crate) fn request<'a>(function: &Declaration) -> Encoder<'a> {
@@ -283,6 +289,11 @@ impl Worker {
         let death = status.map(|status| self.death(status));
         self.kill();
         death
+    }
+
+    /// The panic that it is printing, if any.
+    pub(crate) fn take_panic(&mut self) -> Option<Panic> {
+        self.panic.take()
     }
 
     fn status_or_fate(&self) -> Option<Status> {

@@ -98,13 +98,13 @@ impl Worker {
     ) -> Result<Option<Event>, Overdue> {
         let is_over = |deadline: Option<Instant>| deadline.is_some_and(|at| Instant::now() >= at);
         while self.is_live() {
-            match self
-                .inbox
-                .next()
-                .and_then(|frame| frame.map(|frame| self.handle(frame)).transpose())
-            {
+            let frame = self.inbox.next();
+            let is_record = matches!(frame, Ok(Some((Kind::Log, _))));
+            match frame.and_then(|frame| frame.map(|frame| self.handle(frame)).transpose()) {
                 Ok(Some(Some(event))) => return Ok(Some(event)),
-                Ok(Some(None)) if self.is_live() && is_over(deadline) => return Err(Overdue),
+                Ok(Some(None)) if is_record && self.is_live() && is_over(deadline) => {
+                    return Err(Overdue)
+                }
                 Ok(Some(None)) => {}
                 Err(_) if self.is_starting() => self.fail(Failure::Start(StartError::OtherBuild)),
                 Err(error) => self.fail(Failure::Broken(error)),
@@ -141,7 +141,7 @@ impl Worker {
             }
             (Kind::Message, State::Running) => return Ok(Some(Event::Message(message))),
             (Kind::Log, _) => logging::emit(message.body)?,
-            (Kind::Panic, _) => self.panic = Some(message.body.finish()?),
+            (Kind::Panic, _) => self.panic = message.body.finish()?,
             _ => return Err(MessageError::malformed("a frame came out of turn")),
         }
         Ok(None)
