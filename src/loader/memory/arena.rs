@@ -78,7 +78,8 @@ impl Arena {
                 // This passes: the next batch takes them all along, and a later one adds more.
                 self.is_crowded = true;
             } else {
-                let reason = format!("a worker has {MAX_UNSENT} sealed arrays that it has not sent");
+                let reason =
+                    format!("a worker has {MAX_UNSENT} sealed arrays that it has not sent");
                 self.refusal = Some(reason);
             }
             return None;
