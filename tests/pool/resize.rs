@@ -24,6 +24,8 @@ fn under_load(change: impl Fn()) {
         (0..60).for_each(|_| change());
         done.store(true, Relaxed);
     });
+    // A team that was replaced during a loop is joined only by the next change.
+    shutdown();
 }
 
 isolated! {
@@ -107,13 +109,16 @@ isolated! {
             started.store(true, Relaxed);
             wait_until("the resize ends", || resized.load(Relaxed));
         };
-        scope(|scope| {
-            scope.spawn(|| meet_and(global(), 2, task));
+        let old = scope(|scope| {
+            let running = scope.spawn(|| meet_and(global(), 2, task));
             wait_until("the loop starts", || started.load(Relaxed));
             set_thread_count(5).unwrap();
             assert_full_width(global(), 5);
             resized.store(true, Relaxed);
+            running.join().unwrap()
         });
+        wait_until("the old threads end", || old.is_disjoint(&thread_ids()));
+        shutdown();
     }
 
     fn loops_survive_constant_resizing() {
