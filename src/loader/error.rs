@@ -140,11 +140,7 @@ impl LoadError {
             Failure::Start(source) => Self::Start { worker, source },
             Failure::Broken(source) => Self::Broken { worker, source },
             Failure::Died(death) => {
-                let (code, signal) = match death.status {
-                    Status::Exited(code) => (Some(code), None),
-                    Status::Signaled(signal) => (None, Some(signal)),
-                    Status::Unknown => (None, None),
-                };
+                let (code, signal) = death.status.into_parts();
                 Self::Died {
                     worker,
                     batch,
@@ -226,9 +222,7 @@ impl fmt::Display for LoadError {
                 signal,
                 stderr,
             } => {
-                let status = (code.map(Status::Exited))
-                    .or(signal.map(Status::Signaled))
-                    .unwrap_or(Status::Unknown);
+                let status = Status::from_parts(*code, *signal);
                 let hint = match *signal {
                     Some(libc::SIGKILL) => "; the system may be out of memory: try fewer workers or less prefetch",
                     Some(libc::SIGBUS) => "; a file that the dataset maps may have shrunk, or its shared memory run out",

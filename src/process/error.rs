@@ -140,11 +140,7 @@ pub enum StartError {
 
 impl StartError {
     pub(super) fn ended(death: Death) -> Self {
-        let (code, signal) = match death.status {
-            Status::Exited(code) => (Some(code), None),
-            Status::Signaled(signal) => (None, Some(signal)),
-            Status::Unknown => (None, None),
-        };
+        let (code, signal) = death.status.into_parts();
         Self::Ended {
             pid: death.pid,
             code,
@@ -164,9 +160,7 @@ impl fmt::Display for StartError {
                 signal,
                 stderr,
             } => {
-                let status = (code.map(Status::Exited))
-                    .or(signal.map(Status::Signaled))
-                    .unwrap_or(Status::Unknown);
+                let status = Status::from_parts(*code, *signal);
                 let tail = Tail(stderr);
                 write!(
                     f,

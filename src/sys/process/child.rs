@@ -18,6 +18,20 @@ pub(crate) enum Status {
 }
 
 impl Status {
+    /// The exit code and the signal, as public errors give them. At most one is there.
+    pub(crate) fn into_parts(self) -> (Option<i32>, Option<i32>) {
+        match self {
+            Self::Exited(code) => (Some(code), None),
+            Self::Signaled(signal) => (None, Some(signal)),
+            Self::Unknown => (None, None),
+        }
+    }
+
+    pub(crate) fn from_parts(code: Option<i32>, signal: Option<i32>) -> Self {
+        let known = code.map(Self::Exited).or(signal.map(Self::Signaled));
+        known.unwrap_or(Self::Unknown)
+    }
+
     fn from_wait_status(status: c_int) -> Self {
         if libc::WIFSIGNALED(status) {
             Self::Signaled(libc::WTERMSIG(status))
