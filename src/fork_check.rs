@@ -34,7 +34,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use crate::chain::{Chain, Linked};
 use crate::fork::Generation;
-use crate::sys::process::hooks;
+use crate::sys::fork::on_fork;
 
 // Every ordering here is Relaxed: each word stands alone, and publishes nothing.
 
@@ -140,7 +140,7 @@ impl Resource {
     /// this again.
     pub fn declare(&'static self) {
         // Without the hooks, a child still sees that its generation differs.
-        if !IS_HOOKED.swap(true, Relaxed) && !hooks::after_fork(in_parent, in_child) {
+        if !IS_HOOKED.swap(true, Relaxed) && !on_fork(None, Some(in_parent), in_child) {
             IS_HOOKED.store(false, Relaxed);
         }
         RESOURCES.add(self);

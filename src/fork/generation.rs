@@ -65,7 +65,7 @@ impl Generation {
     pub(crate) fn word() -> &'static AtomicU32 {
         // Racing threads may each register the hook, which is harmless; a lock would not be.
         WORD.get_or_init(|| {
-            let hooked = sys::fork::on_fork_in_child(in_child);
+            let hooked = sys::fork::on_fork(None, None, in_child);
             let wiped = sys::fork::word_wiped_on_fork();
             assert!(hooked || wiped.is_some(), "no memory for a fork hook");
             let word = wiped.unwrap_or(&PLAIN_WORD);

@@ -2,14 +2,20 @@
 
 use std::sync::atomic::AtomicU32;
 
-/// Has `hook` run in the child of every later `fork()`. False if the C library is out of memory.
-pub(crate) fn on_fork_in_child(hook: extern "C" fn()) -> bool {
+type Hook = extern "C" fn();
+
+/// Has the hooks run on the forking thread around every later `fork()`. False if the C library is
+/// out of memory.
+pub(crate) fn on_fork(before: Option<Hook>, in_parent: Option<Hook>, in_child: Hook) -> bool {
     #[cfg(all(unix, not(target_family = "wasm")))]
-    // SAFETY: `hook` is a safe function. The C library drops it if this code is unloaded.
-    return unsafe { libc::pthread_atfork(None, None, Some(hook)) } == 0;
+    {
+        let [before, in_parent] = [before, in_parent].map(|hook| hook.map(|hook| hook as _));
+        // SAFETY: the hooks are safe functions. The C library drops them if this code is unloaded.
+        unsafe { libc::pthread_atfork(before, in_parent, Some(in_child)) == 0 }
+    }
     #[cfg(not(all(unix, not(target_family = "wasm"))))]
     {
-        let _ = hook;
+        let _ = (before, in_parent, in_child);
         true
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use crate::sys::process::memory::around_fork;
+use crate::sys::fork::on_fork;
 
 // SeqCst throughout: if a fork copies a view, its increment of `BEGUN` must be seen by the check
 // that follows the view's end, and its increment of `ENDED` not by the watch before the view.
@@ -28,7 +28,7 @@ impl ForkWatch {
             ENDED.store(BEGUN.load(SeqCst), SeqCst);
         }
         // Racing threads may each register the hooks. A fork then counts twice, on both sides.
-        if !IS_HOOKED.load(SeqCst) && around_fork(before, in_parent, in_child) {
+        if !IS_HOOKED.load(SeqCst) && on_fork(Some(before), Some(in_parent), in_child) {
             IS_HOOKED.store(true, SeqCst);
         }
         Self(IS_HOOKED.load(SeqCst).then(|| ENDED.load(SeqCst)))

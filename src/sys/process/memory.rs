@@ -187,13 +187,3 @@ pub(crate) fn available_space(path: &CStr) -> io::Result<u64> {
         _ => status.f_bavail.saturating_mul(status.f_frsize as u64),
     })
 }
-
-/// Has the hooks run around every later `fork()`. False if the C library is out of memory.
-pub(crate) fn around_fork(
-    before: extern "C" fn(),
-    in_parent: extern "C" fn(),
-    in_child: extern "C" fn(),
-) -> bool {
-    // SAFETY: the hooks are safe functions. The C library drops them if this code is unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) == 0 }
-}
