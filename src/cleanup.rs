@@ -21,10 +21,11 @@ use std::cell::Cell;
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
+use crate::sync::lock;
 use crate::sys::process::hooks;
 use crate::sys::process::signal::{self, Delivery, Fatal, SIGNAL_COUNT};
 use crate::sys::{self, futex};
@@ -281,8 +282,4 @@ fn await_nonzero(word: &AtomicU32, limit: Option<Duration>) -> u32 {
         }
         futex::wait(word, 0, left);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

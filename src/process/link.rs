@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::os::fd::BorrowedFd;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::error::{is_hang_up, MessageError};
 use super::frame::{Header, Inbox, Kind, Message};
@@ -11,6 +11,7 @@ use super::outgoing::Outgoing;
 use super::spin::Spinner;
 use super::wire::Encoder;
 use crate::fork::Generation;
+use crate::sync::lock;
 use crate::sys;
 use crate::sys::process::current::{self, Group};
 use crate::sys::process::socket::{Blocking, Socket};
@@ -71,7 +72,7 @@ impl Sender {
         }
         let header = Header::new(kind, body, descriptors.len(), usize::MAX)?.to_bytes();
         let mut frame = Outgoing::frame(&header, body, descriptors);
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = lock(&self.turn);
         while !frame.is_sent() {
             match frame.send_some(&self.socket, Blocking::Yes) {
                 Ok(()) => {}

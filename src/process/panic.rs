@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::error::{MessageError, Panic};
 use super::frame::Kind;
 use super::link::Sender;
 use super::{clip, Codec, Decoder, Encoder};
+use crate::sync::lock;
 use crate::ForkLocal;
 
 /// How many panics the hook remembers. Several tasks of one loop may panic at once.
@@ -35,10 +36,7 @@ pub(super) fn install_hook(sender: &'static Sender) {
         // Relaxed, here and below: the count publishes nothing.
         printing.fetch_add(1, Relaxed);
         tell(Some(panic.clone()));
-        let mut seen = SEEN
-            .get_or_init(Mutex::default)
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut seen = lock(SEEN.get_or_init(Mutex::default));
         if seen.len() == REMEMBERED {
             seen.remove(0);
         }
@@ -55,9 +53,9 @@ pub(super) fn install_hook(sender: &'static Sender) {
 pub(crate) fn catch<T>(body: impl FnOnce() -> T) -> Result<T, Panic> {
     panic::catch_unwind(AssertUnwindSafe(body)).map_err(|payload| {
         let message = message_of(&*payload);
-        let seen = SEEN.get().map_or_else(Vec::new, |seen| {
-            std::mem::take(&mut *seen.lock().unwrap_or_else(PoisonError::into_inner))
-        });
+        let seen = SEEN
+            .get()
+            .map_or_else(Vec::new, |seen| std::mem::take(&mut *lock(seen)));
         let found = seen.into_iter().rfind(|panic| panic.message == message);
         found.unwrap_or(Panic {
             message,

@@ -4,12 +4,13 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::forks::ForkWatch;
 use super::heap::Heap;
 use super::terms::{Allowance, SegmentId, SharedMemory};
 use crate::fork::{ForkLocal, Generation};
+use crate::sync::lock;
 use crate::sys::process::memory::{Access, Mapping, MemoryFile};
 
 /// A smaller array is not worth a mapping in two processes.
@@ -44,10 +45,6 @@ pub(super) struct Arena {
 struct Segment {
     id: SegmentId,
     mapping: Mapping,
-}
-
-fn lock(arena: &Mutex<Arena>) -> MutexGuard<'_, Arena> {
-    arena.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Arena {

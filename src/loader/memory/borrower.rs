@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::forks::ForkWatch;
 use super::terms::{Allowance, SegmentId, Settlement, SharedMemory, Statement};
 use crate::fork::Generation;
 use crate::process::{Attachment, MessageError};
+use crate::sync::lock;
 use crate::sys::process::memory::{physical_memory, Access, Mapping, MemoryFile};
 
 // Every ordering here is Relaxed: the counts and the flag publish nothing.
@@ -128,7 +129,7 @@ impl Drop for Loan {
     fn drop(&mut self) {
         // In a forked child the lock may be held for ever, and the loan is the parent's to return.
         if self.generation == Generation::current() {
-            let mut returns = self.returns.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut returns = lock(&self.returns);
             returns.push((self.id, !self.forks.saw_fork()));
         }
     }
@@ -156,7 +157,7 @@ impl Borrower {
 
     /// What to tell the worker with a request.
     pub(in crate::loader) fn settlement(&self) -> Settlement {
-        let mut returns = self.returns.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut returns = lock(&self.returns);
         Settlement {
             allowance: self.account.allowance(),
             returned: std::mem::take(&mut returns),
