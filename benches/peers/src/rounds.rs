@@ -1,4 +1,6 @@
 //! Takes the samples: a process for each, in a new random order every round.
+//!
+//! A row's samples follow each other, because a shared host changes speed within seconds.
 
 use crate::options::Options;
 use crate::pools::{self, pool_of, AGAIN};
@@ -19,6 +21,7 @@ pub fn run(options: &Options, rows: &[&Row], columns: &[String]) -> Result<Sampl
     }
     cells.sort_unstable();
     cells.dedup();
+    let mut rows: Vec<_> = cells.chunk_by_mut(|a, b| a.0 == b.0).collect();
 
     let mut samples = Samples::default();
     samples.machines.push(machine(options.threads));
@@ -27,8 +30,9 @@ pub fn run(options: &Options, rows: &[&Row], columns: &[String]) -> Result<Sampl
     save(&samples)?;
     let (start, mut missing) = (Instant::now(), Vec::new());
     for round in 1..=options.rounds {
-        fastrand::shuffle(&mut cells);
-        for &(row, variant) in &cells {
+        fastrand::shuffle(&mut rows);
+        rows.iter_mut().for_each(|cells| fastrand::shuffle(cells));
+        for &(row, variant) in rows.iter().flat_map(|cells| &**cells) {
             let pool = pool_of(variant);
             if missing.contains(&pool) || matches!(samples.summary(row, variant), Some(Err(_))) {
                 continue;

@@ -116,6 +116,19 @@ impl Samples {
         }))
     }
 
+    /// The samples by which a cell is compared with another: one a round, or only its fastest.
+    pub fn series(&self, row: &str, pool: &str) -> Vec<Sample> {
+        let outcomes = match self.fastest {
+            true => Vec::from_iter(self.summary(row, pool)),
+            false => self
+                .cells
+                .get(&(row.into(), pool.into()))
+                .cloned()
+                .unwrap_or_default(),
+        };
+        outcomes.into_iter().flatten().collect()
+    }
+
     /// The row, the pool and the outcomes of each cell.
     pub fn cells(&self) -> impl Iterator<Item = (&str, &str, &[Outcome])> {
         self.cells

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 /// A sample is the median of this many stretches, so that one interruption does not spoil it.
 const STRETCHES: u32 = 5;
+/// The calls in which a pool gets used to pauses, before they are timed.
+const PAUSED_WARM_UPS: u32 = 3;
 
 /// Adds the CPU use to the time that `measure` returns.
 fn with_cpu(measure: impl FnOnce() -> f64) -> Sample {
@@ -56,7 +58,7 @@ pub fn with_pauses(
         pause();
         once(&mut call)
     };
-    paused_call();
+    (0..PAUSED_WARM_UPS).for_each(|_| _ = paused_call());
     with_cpu(|| {
         let (start, mut times) = (Instant::now(), Vec::new());
         while times.len() < calls || start.elapsed() < span {

@@ -94,7 +94,7 @@ pub fn legend(samples: &Samples, subject: &str) -> String {
     };
     let plural = if rounds == 1 { "" } else { "s" };
     let mut text = format!(
-        "{}. {statistic} of {rounds} round{plural}. Ratio: {subject} ÷ the best peer; a figure in brackets does not count.",
+        "{}. {statistic} of {rounds} round{plural}. Ratio: {subject} ÷ the best peer, round by round; a figure in brackets does not count.",
         samples.machines.join("; ")
     );
     if let Some(Ok(trip)) = samples.summary(ROUND_TRIP, ROUND_TRIP) {

@@ -2,10 +2,12 @@
 
 pub mod chart;
 pub mod markdown;
+mod ratios;
 
 use crate::pools::{self, AGAIN, FORKPOOL_RAW, SERIAL, SERIAL_CPP};
 use crate::samples::{Fault, Outcome, Sample, Samples};
 use crate::suites::{Pace, Row, Suite};
+use ratios::Ratios;
 
 /// A pool that uses more of a core than this, in percent, while its caller sleeps, is spinning.
 const SPINNING: f64 = 50.0;
@@ -29,6 +31,15 @@ pub struct Cell<'a> {
     pub pool: &'a str,
     pub role: Role,
     pub figure: Result<f64, Fault>,
+    /// The figure in each round.
+    rounds: Vec<f64>,
+}
+
+impl Cell<'_> {
+    fn over(&self, other: &Self) -> Option<Ratios> {
+        self.figure.as_ref().and(other.figure.as_ref()).ok()?;
+        Ratios::new(&self.rounds, &other.rounds)
+    }
 }
 
 /// The rows of one suite that have samples.
@@ -62,8 +73,10 @@ impl<'a> Line<'a> {
         let rank = |summary: &Outcome| summary.as_ref().map_or(f64::INFINITY, figure);
         let cell = |pool: &'a String| {
             let variants = pools::variants(pool).into_iter();
-            let summaries = variants.filter_map(|variant| samples.summary(row.source(), &variant));
-            let summary = summaries.min_by(|a, b| rank(a).total_cmp(&rank(b)))?;
+            let summaries = variants
+                .filter_map(|variant| Some((samples.summary(row.source(), &variant)?, variant)));
+            let (summary, variant) = summaries.min_by(|a, b| rank(&a.0).total_cmp(&rank(&b.0)))?;
+            let series = samples.series(row.source(), &variant);
             let spins = matches!(row.pace, Pace::AfterSleep(_))
                 && summary.as_ref().is_ok_and(|sample| sample.cpu > SPINNING);
             let role = match &**pool {
@@ -74,8 +87,12 @@ impl<'a> Line<'a> {
                 pool if spins || row.exempt == Some(pool) => Role::Exempt,
                 _ => Role::Peer,
             };
-            let figure = summary.map(|sample| figure(&sample));
-            Some(Cell { pool, role, figure })
+            Some(Cell {
+                pool,
+                role,
+                figure: summary.map(|sample| figure(&sample)),
+                rounds: series.iter().map(figure).collect(),
+            })
         };
         Self {
             row,
@@ -87,27 +104,43 @@ impl<'a> Line<'a> {
         self.cells.iter().find(|cell| cell.pool == pool)
     }
 
-    /// The best pool in a role, and its figure.
+    fn in_role(&self, role: Role) -> impl Iterator<Item = &Cell<'a>> {
+        self.cells.iter().filter(move |cell| cell.role == role)
+    }
+
+    /// The smallest figure in a role.
+    pub fn figure(&self, role: Role) -> Option<f64> {
+        let figures = self.in_role(role).flat_map(|cell| cell.figure.clone());
+        figures.min_by(f64::total_cmp)
+    }
+
+    fn subject_over(&self, cell: &Cell) -> Option<Ratios> {
+        self.in_role(Role::Subject).next()?.over(cell)
+    }
+
+    /// The pool in a role that does best beside the subject, and the subject's ratio to it.
     pub fn best(&self, role: Role) -> Option<(&'a str, f64)> {
-        let cells = self.cells.iter().filter(|cell| cell.role == role);
-        let figures = cells.filter_map(|cell| Some((cell.pool, *cell.figure.as_ref().ok()?)));
-        figures.min_by(|a, b| a.1.total_cmp(&b.1))
+        let ratio = |cell: &Cell<'a>| Some((cell.pool, self.ratio_to(cell.pool)?));
+        let ratios = self.in_role(role).filter_map(ratio);
+        ratios.max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
-    /// The subject's figure over the best in a role.
+    /// The subject's time over the best in a role.
     pub fn ratio(&self, role: Role) -> Option<f64> {
-        Some(self.best(Role::Subject)?.1 / self.best(role)?.1)
+        Some(self.best(role)?.1)
     }
 
-    /// The subject's figure over one pool's.
+    /// The subject's time over one pool's.
     pub fn ratio_to(&self, pool: &str) -> Option<f64> {
-        Some(self.best(Role::Subject)?.1 / self.cell(pool)?.figure.as_ref().ok()?)
+        Some(self.subject_over(self.cell(pool)?)?.median())
     }
 
-    /// How far apart the subject's two columns are, as a fraction.
+    /// How far from 1 a ratio can be by chance, going by the subject's two columns.
     pub fn noise(&self) -> Option<f64> {
-        self.ratio(Role::Again)
-            .map(|ratio| ratio.max(ratio.recip()) - 1.0)
+        Some(
+            self.subject_over(self.in_role(Role::Again).next()?)?
+                .noise(),
+        )
     }
 
     /// Whether the best in a role beats the subject by more than the noise.

@@ -96,7 +96,7 @@ fn content(line: &Line, cell: &Cell) -> Option<(String, Shade)> {
     if cell.role == Role::Subject {
         return Some((line.show(figure), NEUTRAL));
     }
-    let ratio = figure / line.best(Role::Subject)?.1;
+    let ratio = line.ratio_to(cell.pool)?.recip();
     let decimals = usize::from(ratio < 9.95) + usize::from(ratio < 1.995);
     let text = format!("{ratio:.decimals$}");
     Some(match cell.role {

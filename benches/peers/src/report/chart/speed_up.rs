@@ -19,7 +19,7 @@ pub fn draw(table: &Table, machine: &str) -> Option<String> {
     let lines = table.lines.iter();
     let sizes: Vec<(f64, &Line)> = lines
         .filter(|line| line.row.name.starts_with(SIZE_PREFIX))
-        .filter_map(|line| Some((line.best(Role::Serial)?.1, line)))
+        .filter_map(|line| Some((line.figure(Role::Serial)?, line)))
         .collect();
     let [(least, _), .., (most, _)] = sizes[..] else {
         return None;
