@@ -57,7 +57,7 @@ impl Kind {
 #[derive(Debug)]
 pub struct Message {
     pub(crate) body: Decoder,
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "loader"), allow(dead_code))]
     pub(crate) descriptors: Vec<OwnedFd>,
 }
 

@@ -142,7 +142,7 @@ impl Link {
     }
 
     /// Waits for the caller's next message.
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "loader"), allow(dead_code))]
     pub(crate) fn receive(&mut self) -> Message {
         self.expect(Kind::Message)
     }

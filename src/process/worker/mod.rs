@@ -233,7 +233,7 @@ impl Worker {
     /// What the socket does not take now is sent during [`wait`](super::wait), so any number may be
     /// in flight. An error means that the message is too large, and that nothing was sent. Any
     /// other failure, a dead worker included, comes as an [`Event`].
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "loader"), allow(dead_code))]
     pub(crate) fn send(
         &mut self,
         body: &Encoder<'_>,
