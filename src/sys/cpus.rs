@@ -7,7 +7,7 @@ pub(crate) fn available() -> usize {
 
 /// How many threads can run at the same instant. A quota limits time, not this.
 pub(crate) fn simultaneous() -> usize {
-    os::allowed().map_or_else(available, |cpus| cpus.len())
+    os::count_allowed().unwrap_or_else(available)
 }
 
 /// How many physical cores the affinity mask touches. If `/sys` does not tell, [`available`].
@@ -42,20 +42,30 @@ mod os {
     /// Room for the most processors that Linux can be built for; `cpu_set_t` stops at 1,024.
     type Mask = [c_ulong; 8192 / BITS];
 
-    pub(super) fn allowed() -> Option<Vec<usize>> {
+    /// Calls `visit` with each processor of the affinity mask. `None` if the system does not tell.
+    fn each_allowed(mut visit: impl FnMut(usize)) -> Option<()> {
         let mut mask: Mask = [0; 8192 / BITS];
+        let (call, size) = (libc::SYS_sched_getaffinity, size_of::<Mask>());
+        // The C library's wrapper would cost a forked child a page fault.
         // SAFETY: the mask is writable for the size given.
-        if unsafe { libc::sched_getaffinity(0, size_of::<Mask>(), mask.as_mut_ptr().cast()) } != 0 {
+        if cfg!(miri) || unsafe { libc::syscall(call, 0, size, mask.as_mut_ptr()) } <= 0 {
             return None;
         }
-        let words = mask.iter().enumerate().filter(|(_, &word)| word != 0);
-        let cpus: Vec<usize> = words
-            .flat_map(|(index, &word)| {
-                let set = (0..BITS).filter(move |bit| word >> bit & 1 == 1);
-                set.map(move |bit| index * BITS + bit)
-            })
-            .collect();
-        (!cpus.is_empty()).then_some(cpus)
+        for (index, &word) in mask.iter().enumerate().filter(|(_, &word)| word != 0) {
+            let set = (0..BITS).filter(|bit| word >> bit & 1 == 1);
+            set.for_each(|bit| visit(index * BITS + bit));
+        }
+        mask.iter().any(|&word| word != 0).then_some(())
+    }
+
+    pub(super) fn count_allowed() -> Option<usize> {
+        let mut count = 0;
+        each_allowed(|_| count += 1).map(|()| count)
+    }
+
+    pub(super) fn allowed() -> Option<Vec<usize>> {
+        let mut cpus = Vec::new();
+        each_allowed(|cpu| cpus.push(cpu)).map(|()| cpus)
     }
 
     pub(super) fn one_per_core() -> Option<Vec<usize>> {
@@ -84,6 +94,10 @@ mod os {
 
 #[cfg(not(target_os = "linux"))]
 mod os {
+    pub(super) fn count_allowed() -> Option<usize> {
+        None
+    }
+
     pub(super) fn allowed() -> Option<Vec<usize>> {
         None
     }

@@ -7,6 +7,8 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::ptr;
 
+use once_cell::race::OnceBox;
+
 /// Less than this cannot hold a signal frame and the thread's local storage.
 const SMALLEST_STACK: usize = 128 << 10;
 /// A multiple of every page size.
@@ -104,16 +106,20 @@ impl Drop for Thread {
 
 /// A new thread inherits the mask, so there is no moment at which it could take a signal.
 fn with_signals_blocked<R>(action: impl FnOnce() -> R) -> R {
-    let mut blocked = MaybeUninit::zeroed();
-    let mut previous = MaybeUninit::zeroed();
-    // SAFETY: both sets are valid for reads and writes.
-    unsafe {
-        libc::sigfillset(blocked.as_mut_ptr());
+    // Kept, so that a forked child takes no page fault on the code that fills it.
+    static BLOCKED: OnceBox<libc::sigset_t> = OnceBox::new();
+    // SAFETY: zeros are a valid set, and it is valid for reads and writes.
+    let blocked = BLOCKED.get_or_init(|| unsafe {
+        let mut blocked = Box::new(std::mem::zeroed());
+        libc::sigfillset(&mut *blocked);
         for signal in SYNCHRONOUS_SIGNALS {
-            libc::sigdelset(blocked.as_mut_ptr(), signal);
+            libc::sigdelset(&mut *blocked, signal);
         }
-        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), previous.as_mut_ptr());
-    }
+        blocked
+    });
+    let mut previous = MaybeUninit::zeroed();
+    // SAFETY: one set is valid for reads, and the other for writes.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, blocked, previous.as_mut_ptr()) };
     let result = action();
     // SAFETY: `previous` was filled in above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), ptr::null_mut()) };
