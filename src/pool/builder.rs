@@ -11,7 +11,7 @@ use super::{global, Pool};
 use crate::error::Error;
 use crate::fork::Generation;
 use crate::sys;
-use crate::team::{Config, Errand, Lifeline, Spin, Staffing};
+use crate::team::{Config, Errand, Lifeline, Recipe, Spin, Staffing};
 
 type Executor = Arc<dyn Fn(Errand) + Send + Sync>;
 
@@ -77,15 +77,15 @@ impl Settings {
                 std::mem::forget(catch_unwind(AssertUnwindSafe(|| hook(worker))));
             }
         };
-        Staffing::Own {
-            name: self.name.to_string(),
+        Staffing::Own(Recipe {
+            name: self.name.clone(),
             // A little more in each generation. glibc would otherwise hand a child the stack of one
             // of its parent's threads: that is slower, and overwrites what the child may still read.
             stack_size: self
                 .stack_size
                 .saturating_add(generation.depth() % 64 * (64 << 10)),
             prepare: Box::new(prepare),
-        }
+        })
     }
 }
 

@@ -3,8 +3,10 @@
 //! Handing work over costs a few hundred nanoseconds, and nothing shows how long a loop will take
 //! until it has run. But loops repeat. So each is timed now and then, and one that is very short is
 //! tried as [`Outlook::Brief`], and stays so while that is quicker than sharing was. One whose
-//! threads keep finishing their own shares together is [`Outlook::Even`].
+//! threads keep finishing their own shares together is [`Outlook::Even`]: see [`Balance`].
 
+use super::balance::{Balance, Effort};
+use super::plan::Split;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::AtomicU64;
 
@@ -19,22 +21,46 @@ const FIRST_WAIT: u16 = 16;
 const MOST_FAILURES: u8 = 4;
 /// The calls between timings of a loop that is too long, and of one that is brief.
 const LONG_WAIT: u16 = 256;
-const BRIEF_WAIT: u16 = 8;
-/// How many balanced calls in a row make a loop even.
-const BALANCED_CALLS: u8 = 3;
+const BRIEF_WAIT: u16 = 16;
+/// No shared call is hoped to be quicker than this, in units.
+const QUICKEST_SHARED: u8 = 40;
 
 /// How a job is expected to go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outlook {
     /// Threads measure its items, and claim short runs.
     Unknown,
-    /// Its shares take equally long, so threads claim long runs in their own.
-    Even,
+    /// Its shares take equally long, so a thread claims half of what is left of its own, this many
+    /// times, and then the rest.
+    Even(u8),
     /// Its caller does it alone, and workers keep away unless it lasts.
     Brief,
     /// A run is one call of its task, which may cost the same whatever its length. So time says
     /// nothing, and runs are a fixed part of what is left. No forecast says this; the loop does.
     Merging,
+}
+
+impl Outlook {
+    /// In 15 bits.
+    #[inline]
+    pub(crate) fn pack(self) -> u16 {
+        match self {
+            Self::Unknown => 0,
+            Self::Brief => 1,
+            Self::Merging => 2,
+            Self::Even(halvings) => 3 + u16::from(halvings),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn unpack(bits: u16) -> Self {
+        match bits {
+            0 => Self::Unknown,
+            1 => Self::Brief,
+            2 => Self::Merging,
+            _ => Self::Even((bits - 3) as u8),
+        }
+    }
 }
 
 /// How a call went.
@@ -44,13 +70,13 @@ pub(crate) struct Outcome {
     pub nanos: Option<u64>,
     /// Whether a worker ran any item.
     pub helped: bool,
-    /// Whether the caller ran about its own share, and then hardly waited.
-    pub balanced: bool,
+    /// `None` if it was brief.
+    pub effort: Option<Effort>,
 }
 
 /// The records of one slot's loops. Relaxed throughout: only the slot's holder uses them.
 #[derive(Default)]
-pub(crate) struct Forecasts([AtomicU64; RECORDS]);
+pub(crate) struct Forecasts([[AtomicU64; 2]; RECORDS]);
 
 /// What is known about one loop.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +90,7 @@ pub(crate) struct Forecast {
     /// Whether the last timing of a brief call was too long. One may be an interrupt.
     warned: bool,
     failures: u8,
-    balanced_calls: u8,
+    balance: Balance,
 }
 
 impl Forecasts {
@@ -74,20 +100,23 @@ impl Forecasts {
         let mixed =
             (code as u64 ^ (items as u64).rotate_left(24)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let key = (mixed >> 32) as u32;
-        let known = Forecast::unpack(self.record(key).load(Relaxed));
+        let [timing, balance] = self.record(key);
+        let known = Forecast::unpack(timing.load(Relaxed), balance.load(Relaxed));
         match known.key == key {
             true => known,
-            false => Forecast::unpack(u64::from(key) << 32).shared(FIRST_WAIT, 0),
+            false => Forecast::unpack(u64::from(key) << 32, 0).shared(FIRST_WAIT, 0),
         }
     }
 
     #[inline]
     pub(crate) fn put(&self, forecast: Forecast) {
-        self.record(forecast.key).store(forecast.pack(), Relaxed);
+        let [timing, balance] = self.record(forecast.key);
+        timing.store(forecast.pack(), Relaxed);
+        balance.store(forecast.balance.pack(), Relaxed);
     }
 
     #[inline]
-    fn record(&self, key: u32) -> &AtomicU64 {
+    fn record(&self, key: u32) -> &[AtomicU64; 2] {
         &self.0[(key >> (u32::BITS - RECORDS.ilog2())) as usize]
     }
 }
@@ -95,10 +124,19 @@ impl Forecasts {
 impl Forecast {
     #[inline]
     pub(crate) fn outlook(self) -> Outlook {
-        match (self.brief, self.balanced_calls) {
+        match (self.brief, self.balance.halvings()) {
             (true, _) => Outlook::Brief,
-            (false, BALANCED_CALLS) => Outlook::Even,
-            (false, _) => Outlook::Unknown,
+            (false, Some(halvings)) => Outlook::Even(halvings),
+            (false, None) => Outlook::Unknown,
+        }
+    }
+
+    /// Cuts the loop's `items` into `shares`.
+    #[inline]
+    pub(crate) fn split(&mut self, items: usize, shares: usize) -> Split {
+        match shares {
+            1 => Split::whole(items),
+            _ => self.balance.split(items, shares),
         }
     }
 
@@ -111,10 +149,9 @@ impl Forecast {
     /// The forecast for the next call.
     #[inline]
     pub(crate) fn after(mut self, outcome: Outcome) -> Self {
-        self.balanced_calls = match outcome.balanced {
-            true => BALANCED_CALLS.min(self.balanced_calls + 1),
-            false => 0,
-        };
+        if let Some(effort) = outcome.effort {
+            self.balance = self.balance.after(effort);
+        }
         if self.brief && outcome.helped {
             return self.failed();
         }
@@ -139,6 +176,8 @@ impl Forecast {
             }
             (true, Some(time)) if time <= self.shared_time => {
                 (self.countdown, self.warned, self.failures) = (BRIEF_WAIT, false, 0);
+                // Sharing may have become quicker. So its time wears down, until it is tried again.
+                self.shared_time -= u8::from(self.shared_time > QUICKEST_SHARED);
             }
             (true, _) if self.warned => return self.failed(),
             (true, _) => self.warned = true,
@@ -166,20 +205,20 @@ impl Forecast {
     #[inline]
     fn pack(self) -> u64 {
         let flags = u8::from(self.warned) << 1 | u8::from(self.brief);
-        let small = self.failures << 4 | self.balanced_calls << 2 | flags;
+        let small = self.failures << 4 | flags;
         let low =
             u32::from(self.countdown) << 16 | u32::from(self.shared_time) << 8 | u32::from(small);
         u64::from(self.key) << 32 | u64::from(low)
     }
 
     #[inline]
-    fn unpack(word: u64) -> Self {
+    fn unpack(word: u64, balance: u64) -> Self {
         Self {
             key: (word >> 32) as u32,
             countdown: (word >> 16) as u16,
             shared_time: (word >> 8) as u8,
             failures: word as u8 >> 4,
-            balanced_calls: word as u8 >> 2 & 3,
+            balance: Balance::unpack(balance),
             warned: word & 2 != 0,
             brief: word & 1 != 0,
         }
@@ -206,7 +245,7 @@ mod tests {
             all.put(forecast.after(Outcome {
                 nanos,
                 helped,
-                balanced: false,
+                effort: None,
             }));
             brief
         };
@@ -216,7 +255,7 @@ mod tests {
     #[test]
     fn a_loop_that_is_quicker_alone_becomes_brief() {
         let all = Forecasts::default();
-        assert_eq!(brief_calls(&all, 1000, [600, 400], false), 983);
+        assert_eq!(brief_calls(&all, 1000, [600, 300], false), 983);
         assert_eq!(all.get(0x1000, 101).outlook(), Outlook::Unknown);
         assert_eq!(all.get(0x1010, 100).outlook(), Outlook::Unknown);
     }
@@ -229,18 +268,24 @@ mod tests {
     }
 
     #[test]
-    fn a_loop_is_even_after_three_balanced_calls_and_until_one_is_not() {
+    fn a_brief_loop_is_shared_again_once_that_is_quicker() {
         let all = Forecasts::default();
-        let even = [true, true, true, true, false, true].map(|balanced| {
-            let outcome = Outcome {
-                nanos: Some(50_000),
-                helped: true,
-                balanced,
-            };
-            all.put(all.get(0x1000, 100).after(outcome));
-            all.get(0x1000, 100).outlook() == Outlook::Even
-        });
-        assert_eq!(even, [false, false, true, true, false, false]);
+        brief_calls(&all, 100, [1300, 700], false);
+        assert!(brief_calls(&all, 2000, [600, 700], false) < 1400);
+        assert!(brief_calls(&all, 2000, [600, 700], false) < 10);
+    }
+
+    #[test]
+    fn trying_that_takes_few_calls() {
+        assert!(brief_calls(&Forecasts::default(), 9000, [1300, 700], false) > 8800);
+    }
+
+    #[test]
+    fn an_outlook_survives_packing() {
+        use Outlook::*;
+        for outlook in [Unknown, Brief, Merging, Even(0), Even(u8::MAX)] {
+            assert_eq!(Outlook::unpack(outlook.pack() << 1 >> 1), outlook);
+        }
     }
 
     #[test]
@@ -253,7 +298,7 @@ mod tests {
 
     #[test]
     fn a_brief_loop_that_grows_is_soon_shared_again() {
-        for (helped, most) in [(true, 1), (false, 10)] {
+        for (helped, most) in [(true, 1), (false, 18)] {
             let all = Forecasts::default();
             brief_calls(&all, 100, [600, 400], false);
             assert!((1..=most).contains(&brief_calls(&all, 1000, [50_000, 100_000], helped)));

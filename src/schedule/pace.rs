@@ -44,8 +44,8 @@ pub(super) fn aligned(unclaimed: &Range<usize>, length: usize) -> usize {
 /// share: a thief that kept its length would take a victim's heavy items all at once.
 pub(crate) struct Pace {
     length: usize,
-    /// A run this long is too small a part of the share to upset the balance.
-    slice: usize,
+    /// The items in the share.
+    share: usize,
     /// Items claimed since the clock was read.
     items: usize,
     /// When that was.
@@ -61,7 +61,7 @@ impl Pace {
     pub(crate) fn new(outlook: Outlook, share: usize, now: Moment) -> Self {
         Self {
             length: 1,
-            slice: share / RUNS_PER_SHARE,
+            share,
             items: 0,
             since: now,
             runs_until_reading: 1,
@@ -94,9 +94,11 @@ impl Pace {
                 (self.outlook, self.items, self.since) = (Outlook::Unknown, 0, Moment::now());
                 self.runs_until_reading = 1;
             }
-            _ if self.items == 0 => (),
-            // The last few items are too few to upset an even job.
-            Outlook::Even => return most.max(2 * self.slice),
+            Outlook::Even(halvings) => {
+                let last = self.share.checked_shr(halvings.into()).unwrap_or(0);
+                return if left - left / 3 <= last { left } else { most };
+            }
+            Outlook::Brief if self.items == 0 => (),
             // One short run gives a worker that time, if the items have grown.
             Outlook::Brief if self.items == 1 => return most.min(ALIGNMENT - 1),
             Outlook::Brief => return left,
@@ -120,7 +122,7 @@ impl Pace {
         let few = FEW_ITEMS.max(if contended { left / 4 } else { 0 });
         let length = within(SHORT_RUN)
             .max(within(FAIR_RUN).min(few))
-            .max(within(LONG_RUN).min(self.slice));
+            .max(within(LONG_RUN).min(self.share / RUNS_PER_SHARE));
         let allowed = self.length.saturating_mul(GROWTH);
         // A short time is mostly the overhead of measuring it.
         let settled = length <= allowed && elapsed >= SHORT_RUN * 3 / 4;
@@ -200,9 +202,15 @@ mod tests {
     }
 
     #[test]
-    fn a_forecast_lengthens_the_runs_after_the_first() {
+    fn a_brief_job_takes_three_runs() {
         assert!(runs(Outlook::Brief, 99).eq([1, 31, 968]));
-        assert!(runs(Outlook::Even, 99).eq([1, 500, 250, 125, 62, 31, 30, 1]));
+    }
+
+    #[test]
+    fn an_even_share_is_halved_as_often_as_forecast() {
+        assert!(runs(Outlook::Even(0), 99).eq([1000]));
+        assert!(runs(Outlook::Even(3), 99).eq([500, 250, 125, 125]));
+        assert_eq!(runs(Outlook::Even(200), 99).count(), 10);
     }
 
     #[test]
@@ -213,6 +221,6 @@ mod tests {
     #[test]
     fn a_forecast_is_dropped_when_another_thread_comes() {
         assert!(runs(Outlook::Brief, 2).take(3).eq([1, 31, 1]));
-        assert!(runs(Outlook::Even, 2).take(3).eq([1, 500, 1]));
+        assert!(runs(Outlook::Even(3), 2).take(3).eq([500, 250, 1]));
     }
 }

@@ -6,14 +6,36 @@
 
 use std::ops::Range;
 
-/// One job's division into shares. Item 0 is in no share: it is the caller's.
+/// How to cut a job.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Split {
+    /// At least 1.
+    pub shares: u16,
+    /// The items in the first share: at least 1, and all of them if there is no other.
+    pub callers: usize,
+}
+
+impl Split {
+    #[inline]
+    pub(crate) fn whole(items: usize) -> Self {
+        Self {
+            shares: 1,
+            callers: items,
+        }
+    }
+}
+
+/// One job's division into shares. Item 0 counts toward the first, but no ticket stands for it: it
+/// is the caller's.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
     /// The first ticket of every share. It is never zero, and identifies the job.
     pub base: u64,
-    /// The number of items in each of the shorter shares.
+    /// The number of items in the first share.
+    pub callers: usize,
+    /// The number of items in each of the others, at least.
     pub least: usize,
-    /// How many shares, from the first, have one item more.
+    /// How many of those, from the second share on, have one item more.
     pub longer: u16,
     pub shares: u16,
 }
@@ -29,13 +51,18 @@ impl Plan {
     /// The base of the first job on new cursors. Any number of items fits after it.
     pub(crate) const FIRST_BASE: u64 = 1;
 
-    /// `shares` is at least 1 and at most `items`.
     #[inline]
-    pub(crate) fn new(base: u64, items: usize, shares: u16) -> Self {
+    pub(crate) fn new(base: u64, items: usize, Split { shares, callers }: Split) -> Self {
+        let rest = items - callers;
+        let (least, longer) = match usize::from(shares) - 1 {
+            0 | 1 => (rest, 0),
+            others => (rest / others, (rest % others) as u16),
+        };
         Self {
             base,
-            least: items / usize::from(shares),
-            longer: (items % usize::from(shares)) as u16,
+            callers,
+            least,
+            longer,
             shares,
         }
     }
@@ -50,17 +77,22 @@ impl Plan {
     /// The base for the job after this one.
     #[inline]
     pub(crate) fn next_base(&self) -> u64 {
-        (self.base + 1).saturating_add(self.least as u64)
+        (self.base + 1).saturating_add(self.least.max(self.callers) as u64)
     }
 
     #[inline]
     pub(super) fn share(&self, index: usize) -> Share {
         let longer = usize::from(self.longer);
-        let callers = usize::from(index == 0);
-        let items = self.least + usize::from(index < longer) - callers;
+        let (first_item, items) = match index.checked_sub(1) {
+            None => (1, self.callers - 1),
+            Some(before) => (
+                self.callers + self.least * before + before.min(longer),
+                self.least + usize::from(before < longer),
+            ),
+        };
         Share {
             tickets: self.base..self.base + items as u64,
-            first_item: self.least * index + index.min(longer) + callers,
+            first_item,
         }
     }
 }
@@ -72,10 +104,13 @@ mod tests {
     #[test]
     fn shares_cover_every_item_but_the_first_once() {
         for items in [1, 2, 3, 7, 64, 1000, usize::MAX - 1, usize::MAX] {
-            for shares in (1..=9).filter(|&shares| usize::from(shares) <= items) {
-                let plan = Plan::new(Plan::FIRST_BASE, items, shares);
+            let splits = (2..=9).flat_map(|shares| {
+                [1, items.div_ceil(shares.into()), items].map(|callers| Split { shares, callers })
+            });
+            for split in splits.chain([Split::whole(items)]) {
+                let plan = Plan::new(Plan::FIRST_BASE, items, split);
                 let mut next = 1;
-                for share in (0..shares).map(|index| plan.share(index.into())) {
+                for share in (0..split.shares).map(|index| plan.share(index.into())) {
                     assert_eq!(share.first_item, next);
                     assert!(share.tickets.end <= plan.next_base());
                     next += (share.tickets.end - share.tickets.start) as usize;

@@ -3,9 +3,11 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use once_cell::race::OnceBox;
+
 use super::slot::{Job, Slot};
 use super::Request;
-use crate::schedule::Outlook;
+use crate::schedule::{Outlook, Split};
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicUsize, Padded, Queue};
@@ -23,11 +25,20 @@ pub(super) struct Seen {
 }
 
 pub(super) struct Board {
-    /// A lone caller uses the first, and then workers poll no other. Boxed, so that they
-    /// are not built on the stack: each page that a forked child touches costs it a fault.
-    slots: Box<[Slot]>,
+    /// A lone caller uses this slot, and then workers poll no other.
+    first: Slot,
+    /// Built when a job first needs it: each page that a forked child touches costs it a fault. That
+    /// comes before the job's `post`, so whatever orders the job orders this too.
+    annexe: OnceBox<Annexe>,
+    threads: usize,
     /// The workers' seats in the open jobs outside the first slot, and one for each excused worker.
     overlap: Padded<AtomicUsize>,
+}
+
+/// Room for the jobs that cannot have the first slot.
+struct Annexe {
+    /// The other fixed slots.
+    slots: Box<[Slot]>,
     /// The jobs that found no fixed slot, and perhaps some that have ended.
     overflow: Queue<Arc<Slot>>,
 }
@@ -65,21 +76,44 @@ impl Posting<'_> {
 
 impl Board {
     pub(super) fn new(threads: usize) -> Self {
-        Self {
-            slots: (0..SLOTS).map(|_| Slot::new(threads)).collect(),
+        let board = Self {
+            first: Slot::new(threads),
+            annexe: OnceBox::new(),
+            threads,
             overlap: Padded::default(),
-            overflow: Queue::new(),
+        };
+        // loom does not see the cell's atomics.
+        if cfg!(all(test, loom)) {
+            board.annexe();
         }
+        board
+    }
+
+    fn annexe(&self) -> &Annexe {
+        self.annexe.get_or_init(|| {
+            Box::new(Annexe {
+                slots: (1..SLOTS).map(|_| Slot::new(self.threads)).collect(),
+                overflow: Queue::new(),
+            })
+        })
+    }
+
+    /// The fixed slots that have been built.
+    fn slots(&self) -> impl Iterator<Item = &Slot> {
+        let others = self.annexe.get().map_or(&[][..], |annexe| &annexe.slots);
+        std::iter::once(&self.first).chain(others)
     }
 
     /// Where to post `request`: in the fixed `slot`, if there is one and the job fits in it.
     #[inline]
     pub(super) fn place(&self, slot: Option<usize>, request: &Request<'_>) -> Place<'_> {
-        match slot.filter(|&slot| self.slots[slot].fits(request.items)) {
-            Some(0) => Place::First(&self.slots[0]),
-            Some(other) => Place::Other(&self.slots[other]),
-            None => Place::Overflow(Arc::new(Slot::new(request.width))),
-        }
+        let fixed = slot.map(|slot| match slot {
+            0 => Place::First(&self.first),
+            _ => Place::Other(&self.annexe().slots[slot - 1]),
+        });
+        fixed
+            .filter(|place| place.fits(request.items))
+            .unwrap_or_else(|| Place::Overflow(Arc::new(Slot::new(request.width))))
     }
 
     /// Publishes a job. The caller then calls for help, and in the end withdraws the posting.
@@ -93,13 +127,13 @@ impl Board {
         &self,
         place: Place<'a>,
         request: &Request<'_>,
-        shares: usize,
+        split: Split,
         outlook: Outlook,
     ) -> Posting<'a> {
         // SAFETY: the slot is new, or is this thread's and fits. The caller answers for the task.
-        let job = unsafe { place.post(request, shares, outlook) };
+        let job = unsafe { place.post(request, split, outlook) };
         if let Place::Overflow(slot) = &place {
-            self.overflow.push(slot.clone());
+            self.annexe().overflow.push(slot.clone());
         }
         if !matches!(place, Place::First(_)) {
             // Release: pairs with the load in `overlaps`, so that the job is seen with the count.
@@ -137,7 +171,7 @@ impl Board {
     #[inline]
     pub(super) fn demand(&self) -> usize {
         // Relaxed: the fence in `post` orders it.
-        self.slots[0].width().saturating_sub(1) + self.overlap.load(Relaxed)
+        self.first.width().saturating_sub(1) + self.overlap.load(Relaxed)
     }
 
     #[inline]
@@ -153,7 +187,7 @@ impl Board {
             return self.find_in_turn(seen);
         }
         // A lone job's seats belong to the workers of the same numbers, who have nothing else to do.
-        let first = &self.slots[0];
+        let first = &self.first;
         let job = first
             .read(seen.bases[0])
             .filter(|job| worker < job.width.into())?;
@@ -166,9 +200,10 @@ impl Board {
     fn find_in_turn(&self, seen: &mut Seen) -> Option<Posting<'_>> {
         (0..=SLOTS).find_map(|_| {
             seen.turn = (seen.turn + 1) % (SLOTS + 1);
-            let Some(slot) = self.slots.get(seen.turn) else {
+            if seen.turn == SLOTS {
                 return self.next_overflow();
-            };
+            }
+            let slot = self.slots().nth(seen.turn)?;
             let job = slot.read(seen.bases[seen.turn])?;
             seen.bases[seen.turn] = job.plan.base;
             let place = if seen.turn == 0 {
@@ -184,10 +219,11 @@ impl Board {
     /// back. A worker may miss that one meanwhile, so whoever gets it must call for help.
     #[cold]
     fn next_overflow(&self) -> Option<Posting<'_>> {
+        let overflow = &self.annexe.get()?.overflow;
         loop {
-            let slot = self.overflow.pop()?;
+            let slot = overflow.pop()?;
             if let Some(job) = slot.read(0).filter(|job| slot.wants_help(job)) {
-                self.overflow.push(slot.clone());
+                overflow.push(slot.clone());
                 // SeqCst: pairs with the fence in `Sleepers::enlist`, as in `post`.
                 fence(SeqCst);
                 let place = Place::Overflow(slot);
@@ -198,17 +234,19 @@ impl Board {
 
     /// The latest job in each fixed slot.
     pub(super) fn bases(&self) -> [u64; SLOTS] {
-        std::array::from_fn(|slot| self.slots[slot].base())
+        let mut slots = self.slots();
+        std::array::from_fn(|_| slots.next().map_or(0, Slot::base))
     }
 
     /// Whether `worker` could help a job in a fixed slot that `counts`, or any in the queue.
     pub(super) fn could_use(&self, worker: usize, counts: impl Fn(usize) -> bool) -> bool {
         let overlaps = self.overlaps();
-        let mut slots = self.slots.iter().enumerate();
+        let mut slots = self.slots().enumerate();
         let fixed = slots.any(|(index, slot)| {
             let job = counts(index).then(|| slot.read(0)).flatten();
             job.is_some_and(|job| (overlaps || worker < job.width.into()) && slot.wants_help(&job))
         });
-        fixed || overlaps && !self.overflow.is_empty()
+        let queued = |annexe: &Annexe| !annexe.overflow.is_empty();
+        fixed || overlaps && self.annexe.get().is_some_and(queued)
     }
 }

@@ -1,5 +1,6 @@
 //! What a team is told when it is built.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::Arc;
 
@@ -27,15 +28,28 @@ pub(crate) struct Spin {
 /// Where workers get their threads.
 pub(crate) enum Staffing {
     /// The team starts them.
-    Own {
-        /// Each thread's name is this, a hyphen and its number.
-        name: String,
-        stack_size: usize,
-        /// Runs on each new thread before its first job. It does not unwind.
-        prepare: Box<dyn Fn(usize) + Send + Sync>,
-    },
+    Own(Recipe),
     /// The host lends them: a worker is woken by an errand, and sleeps by returning from it.
     Lent(Arc<dyn Fn(Errand) + Send + Sync>),
+}
+
+/// How a team starts a thread.
+pub(crate) struct Recipe {
+    /// Each thread's name is this, a hyphen and its number.
+    pub name: Cow<'static, str>,
+    pub stack_size: usize,
+    /// Runs on each new thread before its first job. It does not unwind.
+    pub prepare: Box<dyn Fn(usize) + Send + Sync>,
+}
+
+impl Staffing {
+    #[inline]
+    pub(super) fn recipe(&self) -> Option<&Recipe> {
+        match self {
+            Self::Own(recipe) => Some(recipe),
+            Self::Lent(_) => None,
+        }
+    }
 }
 
 /// A word that changes when the team's other threads vanish, as they do in a forked child.

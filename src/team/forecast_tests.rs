@@ -1,9 +1,9 @@
 //! A forecast affects only speed. Timing decides which one a loop gets, so these tests plant it.
 
 use super::{Request, Team};
-use crate::schedule::{Outcome, Outlook};
+use crate::schedule::{Effort, Outcome, Outlook};
 
-/// Gives the first slot the history that makes it expect `outlook` of `request`.
+/// Gives the first slot the history that makes it expect `outlook` of `request`: `Brief` or `Even(0)`.
 pub(super) fn plant(team: &Team, request: &Request<'_>, outlook: Outlook) {
     let place = team.0.board.place(Some(0), request);
     let mut forecast = place.forecasts().get(request.task.code(), request.items);
@@ -16,7 +16,13 @@ pub(super) fn plant(team: &Team, request: &Request<'_>, outlook: Outlook) {
         forecast = forecast.after(Outcome {
             nanos: forecast.wants_timing().then_some(nanos),
             helped: false,
-            balanced: outlook == Outlook::Even,
+            effort: (outlook != Outlook::Brief).then_some(Effort {
+                share: 1,
+                ran: 1,
+                helped: true,
+                nanos: 0,
+                lag: 0,
+            }),
         });
     }
     place.forecasts().put(forecast);
@@ -28,7 +34,8 @@ mod on_threads {
     use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
     use std::time::{Duration, Instant};
 
-    use super::super::{Config, Lifeline, Spin, Staffing, Task, Thread};
+    use super::super::slot::Job;
+    use super::super::{Config, Lifeline, Recipe, Spin, Staffing, Task, Thread};
     use super::*;
 
     const THREADS: usize = 4;
@@ -43,11 +50,11 @@ mod on_threads {
                 longest: u64::MAX,
                 shortest: u64::MAX,
             },
-            staffing: Staffing::Own {
-                name: String::new(),
+            staffing: Staffing::Own(Recipe {
+                name: "".into(),
                 stack_size: 1 << 20,
                 prepare: Box::new(|_| ()),
-            },
+            }),
             lifeline: Lifeline {
                 word: &WORD,
                 value: 0,
@@ -55,49 +62,90 @@ mod on_threads {
         })
     }
 
-    /// Runs a job in which the items that `wait` go on only when all have started.
-    fn run(team: &Team, outlook: Outlook, items: usize, waits: fn(usize) -> bool) {
-        let (started, deadline) = (AtomicUsize::new(0), Duration::from_secs(30));
-        let body = |run: Range<usize>, _: Thread| {
-            for index in run {
-                started.fetch_add(1, Relaxed);
-                let since = Instant::now();
-                while waits(index) && started.load(Relaxed) < items {
-                    assert!(since.elapsed() < deadline, "{outlook:?}: no help came");
-                    std::thread::yield_now();
-                }
-            }
-        };
+    fn dismiss(team: Team) {
+        let workers = team.workers();
+        drop(team);
+        workers.join();
+    }
+
+    fn until(holds: impl Fn() -> bool) {
+        let since = Instant::now();
+        while !holds() {
+            assert!(since.elapsed() < Duration::from_secs(30), "no help came");
+            std::thread::yield_now();
+        }
+    }
+
+    /// Runs a job, perhaps with a `planted` outlook, and returns its notice.
+    fn post(
+        team: &Team,
+        body: &(impl Fn(Range<usize>, Thread) + Sync),
+        items: usize,
+        planted: Option<Outlook>,
+    ) -> Job {
         let request = Request {
-            task: Task::new(&body),
+            task: Task::new(body),
             items,
             width: THREADS.min(items),
             spin_after: true,
             merges: false,
         };
-        plant(team, &request, outlook);
+        planted.inspect(|&outlook| plant(team, &request, outlook));
         // SAFETY: this thread is the team's only caller.
         unsafe { team.run(Some(0), request) }.unwrap();
+        team.0.board.place(Some(0), &request).read(0).unwrap()
+    }
+
+    /// Runs a job in which the items that `wait` go on only when all have started.
+    fn run(team: &Team, outlook: Outlook, items: usize, waits: fn(usize) -> bool) {
+        let started = AtomicUsize::new(0);
+        let body = |run: Range<usize>, _: Thread| {
+            for index in run {
+                started.fetch_add(1, Relaxed);
+                until(|| !waits(index) || started.load(Relaxed) == items);
+            }
+        };
+        assert_eq!(post(team, &body, items, Some(outlook)).outlook, outlook);
         assert_eq!(started.load(Relaxed), items);
-        let posted = team.0.board.place(Some(0), &request).read(0).unwrap();
-        assert_eq!(posted.outlook, outlook);
     }
 
     fn after_a_long_history(items: usize, waits: fn(usize) -> bool) {
         let team = team();
-        for outlook in [Outlook::Brief, Outlook::Even] {
+        for outlook in [Outlook::Brief, Outlook::Even(0)] {
             (0..100).for_each(|_| run(&team, outlook, items, |_| false));
             run(&team, outlook, items, waits);
         }
-        let workers = team.workers();
-        drop(team);
-        workers.join();
+        dismiss(team);
     }
 
     #[test]
     fn the_first_item_of_a_brief_or_even_job_may_wait_for_all_the_others() {
         for items in [2, 33, 1000] {
             after_a_long_history(items, |index| index == 0);
+        }
+    }
+
+    #[test]
+    fn a_slow_caller_gets_a_smaller_share_and_a_quick_one_a_larger() {
+        const ITEMS: usize = 4 * THREADS;
+        // A slow thread is stuck in its first run until the others have started every item.
+        for (caller_is_slow, share) in [(true, 2), (false, 6)] {
+            let team = team();
+            let callers = (0..200).map(|_| {
+                let [started, stuck] = [0, 0].map(AtomicUsize::new);
+                let body = |run: Range<usize>, thread: Thread| {
+                    started.fetch_add(run.len(), Relaxed);
+                    if (thread.index() == 0) == caller_is_slow {
+                        stuck.store(1, Relaxed);
+                        until(|| started.load(Relaxed) == ITEMS);
+                    } else {
+                        until(|| stuck.load(Relaxed) == 1);
+                    }
+                };
+                post(&team, &body, ITEMS, None).plan.callers
+            });
+            assert!({ callers }.any(|callers| callers == share));
+            dismiss(team);
         }
     }
 

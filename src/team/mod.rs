@@ -19,7 +19,7 @@ mod worker;
 use std::sync::Arc;
 
 pub(crate) use board::SLOTS;
-pub(crate) use config::{Config, Lifeline, Spin, Staffing};
+pub(crate) use config::{Config, Lifeline, Recipe, Spin, Staffing};
 pub(crate) use errand::Errand;
 pub(crate) use slot::Panic;
 pub(crate) use task::Task;
@@ -81,28 +81,29 @@ impl Team {
     ) -> Result<(), Panic> {
         let staff = &self.0;
         let place = staff.board.place(slot, &request);
-        let forecast = place.forecasts().get(request.task.code(), request.items);
+        let mut forecast = place.forecasts().get(request.task.code(), request.items);
         let timed = forecast.wants_timing().then(Moment::now);
         let shares = request.width.min(staff.config.cores);
         let (outlook, shares) = match forecast.outlook() {
             // A worker that has to be woken comes too late to show that the forecast was wrong.
             Outlook::Brief if staff.are_awake(request.width) => (Outlook::Brief, 1),
             _ if request.merges => (Outlook::Merging, shares),
-            Outlook::Even => (Outlook::Even, shares),
+            even @ Outlook::Even(_) => (even, shares),
             _ => (Outlook::Unknown, shares),
         };
+        let split = forecast.split(request.items, shares);
 
         // SAFETY: the slot is ours. `lead` does not unwind, and returns only when each item has
         // finished or been cancelled.
-        let posting = unsafe { staff.board.post(place, &request, shares, outlook) };
+        let posting = unsafe { staff.board.post(place, &request, split, outlook) };
         let slot = posting.slot();
         let shift = Shift::new(slot, &posting.job, 0, &staff.config);
-        let balanced = shift.lead(request.items, || Staff::call_for_help(staff));
+        let effort = shift.lead(request.items, || Staff::call_for_help(staff));
 
         slot.forecasts().put(forecast.after(Outcome {
             nanos: timed.map(|started| Moment::now().nanos_since(started)),
             helped: slot.had_help(),
-            balanced: balanced && outlook != Outlook::Brief,
+            effort,
         }));
         let result = slot.take_panic().map_or(Ok(()), Err);
         if staff.board.withdraw(posting) {

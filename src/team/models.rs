@@ -8,7 +8,7 @@ use std::sync::Arc;
 use loom::cell::UnsafeCell;
 
 use super::forecast_tests::plant;
-use super::{Config, Lifeline, Panic, Request, Spin, Staffing, Task, Team};
+use super::{Config, Lifeline, Panic, Recipe, Request, Spin, Staffing, Task, Team};
 use crate::schedule::Outlook;
 use crate::sync::{lock, model, spawn, unexplored, Condvar, Mutex, Thread};
 
@@ -77,12 +77,12 @@ fn team(threads: usize, cores: usize) -> Arc<Team> {
     named_team("", threads, cores)
 }
 
-fn named_team(name: &str, threads: usize, cores: usize) -> Arc<Team> {
-    let staffing = Staffing::Own {
+fn named_team(name: &'static str, threads: usize, cores: usize) -> Arc<Team> {
+    let staffing = Staffing::Own(Recipe {
         name: name.into(),
         stack_size: 0,
         prepare: Box::new(|_| ()),
-    };
+    });
     team_with(threads, cores, staffing)
 }
 

@@ -5,14 +5,12 @@ use std::panic::{catch_unwind, AssertUnwindSafe};
 use super::config::Config;
 use super::slot::{Job, Panic, Slot};
 use super::task::{Task, Thread};
-use crate::schedule::{Outlook, Pace};
+use crate::schedule::{Effort, Outlook, Pace};
 use crate::sync::{spin, Moment};
 
 /// The longest, in nanoseconds, that a thread lets others finish before it steals. Looking at a
 /// cursor takes it out of its owner's cache, and a stolen item drags its data along.
 const LONGEST_PATIENCE: u64 = 1_000;
-/// A job is balanced if the caller's items and its time are within one part in this many of its share's.
-const BALANCE: usize = 8;
 /// A thief asks whether the job is over once for this many shares.
 const SHARES_PER_CHECK: usize = 8;
 
@@ -38,10 +36,10 @@ impl<'a> Shift<'a> {
         }
     }
 
-    /// The caller's part. It never unwinds. When all `items` are accounted for, it returns whether
-    /// the job was balanced.
+    /// The caller's part. It never unwinds. When all `items` are accounted for, it returns what it did,
+    /// unless the job was brief.
     #[inline]
-    pub(super) fn lead(mut self, items: usize, call_for_help: impl FnOnce()) -> bool {
+    pub(super) fn lead(mut self, items: usize, call_for_help: impl FnOnce()) -> Option<Effort> {
         let (slot, outlook) = (self.slot, self.job.outlook);
         self.held = 1;
         let mut started = Moment::NEVER;
@@ -59,60 +57,73 @@ impl<'a> Shift<'a> {
             });
         });
 
-        let is_over = |shift: &Self| slot.has_finished(items - shift.held);
-        let mut worked = None;
         // A brief job has no other share.
-        if !is_over(&self) && outlook != Outlook::Brief {
-            let nanos = Moment::now().nanos_since(started);
-            if !(slot.had_help() && self.ends_soon(nanos, is_over)) {
-                self.steal(is_over, |_| ());
-                worked = Some(nanos);
-            }
+        if outlook == Outlook::Brief {
+            slot.wait(items - self.held, self.config.spin.longest);
+            return None;
+        }
+
+        let drained = Moment::now();
+        let nanos = drained.nanos_since(started);
+        let is_over = |shift: &Self| slot.has_finished(items - shift.held);
+        let was_last = is_over(&self);
+        if !(was_last || slot.had_help() && self.ends_soon(nanos, is_over)) {
+            self.steal(is_over, |_| ());
         }
         slot.wait(items - self.held, self.config.spin.longest);
-
-        let (share, allowed) = (self.job.plan.least, |nanos| nanos + nanos / BALANCE as u64);
-        self.held.abs_diff(share) <= 1.max(share / BALANCE)
-            && worked.map_or(true, |nanos| {
-                Moment::now().nanos_since(started) <= allowed(nanos)
-            })
+        Some(Effort {
+            share: self.job.plan.callers,
+            ran: self.held,
+            helped: self.held < items,
+            nanos,
+            lag: match was_last {
+                true => -(slot.reported_before(drained).min(nanos) as i64),
+                false => Moment::now().nanos_since(drained) as i64,
+            },
+        })
     }
 
     /// A worker's part. It returns when no item is unclaimed.
     #[inline]
     pub(super) fn assist(mut self) {
-        let report = |shift: &mut Self| match std::mem::take(&mut shift.held) {
-            0 => (),
-            items => shift.slot.report(shift.seat, items),
-        };
         let (started, outlook) = (Moment::now(), self.job.outlook);
         if self.seat < self.job.plan.shares.into() {
             self.guarded(|shift| {
                 shift.drain(shift.seat, |share| Pace::new(outlook, share, started))
             });
-            report(&mut self);
+            self.report();
         }
         let is_over = |shift: &Self| shift.slot.base() != shift.job.plan.base;
         if !self.ends_soon(Moment::now().nanos_since(started), is_over) {
-            self.steal(is_over, report);
+            self.steal(is_over, Self::report);
         }
     }
 
-    /// Waits for the job to end, for a part of the time that this thread has `worked`.
+    #[inline]
+    fn report(&mut self) {
+        match std::mem::take(&mut self.held) {
+            0 => (),
+            items => self.slot.report(self.seat, items, Moment::now()),
+        }
+    }
+
+    /// Waits for the job to end. Unless it is even, for a part of the time that this thread `worked`.
     #[inline]
     fn ends_soon(&self, worked: u64, is_over: impl Fn(&Self) -> bool) -> bool {
-        spin(LONGEST_PATIENCE.min(worked / 2), || {
-            is_over(self).then_some(())
-        })
-        .is_some()
+        let patience = match self.job.outlook {
+            Outlook::Even(_) => LONGEST_PATIENCE,
+            _ => LONGEST_PATIENCE.min(worked / 2),
+        };
+        spin(patience, || is_over(self).then_some(())).is_some()
     }
 
     /// Drains the other shares, unless the job ends first.
     fn steal(&mut self, is_over: impl Fn(&Self) -> bool, after_share: impl Fn(&mut Self)) {
         let shares = usize::from(self.job.plan.shares);
-        // That a thief finds anything shows a forecast to be wrong.
+        // That a thief finds anything shows a forecast to be wrong, unless no worker has come.
         let outlook = match self.job.outlook {
             Outlook::Merging => Outlook::Merging,
+            even @ Outlook::Even(_) if self.seat == 0 && !self.slot.had_help() => even,
             _ => Outlook::Unknown,
         };
         let victims = (self.seat + 1..shares).chain(0..self.seat.min(shares));

@@ -3,11 +3,11 @@
 use std::any::Any;
 
 use super::Request;
-use crate::schedule::{Cursor, Forecasts, Outlook, Plan};
+use crate::schedule::{Cursor, Forecasts, Outlook, Plan, Split};
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{lock, spin, AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
-use crate::sync::{Mutex, Padded, Parker};
+use crate::sync::{Moment, Mutex, Padded, Parker};
 use crate::sys::cache::prefetch;
 
 /// This many seats count their finished items in one word.
@@ -44,8 +44,18 @@ pub(super) struct Slot {
     ledger: Padded<Ledger>,
     ending: Ending,
     seats: Box<[Padded<Seat>]>,
-    /// Items that workers have finished, over all jobs. The sum wraps.
-    tallies: Box<[Padded<AtomicU64>]>,
+    tallies: Box<[Padded<Tally>]>,
+    /// What the tallies' times count from.
+    born: Moment,
+}
+
+/// What a group of seats has reported.
+#[derive(Default)]
+struct Tally {
+    /// Finished items, over all jobs. The sum wraps.
+    items: AtomicU64,
+    /// When the last of them were. Relaxed: it only affects speed.
+    nanos: AtomicU64,
 }
 
 /// The latest job, on the one cache line that idle workers poll. `base` makes it a sequence lock.
@@ -53,6 +63,7 @@ pub(super) struct Slot {
 struct Notice {
     base: AtomicU64,
     task: [AtomicPtr<()>; 2],
+    callers: AtomicUsize,
     least: AtomicUsize,
     /// The plan's `longer` and `shares`, then `width`, then `spin_after` and `outlook`, in 16 bits each.
     small: AtomicU64,
@@ -102,6 +113,7 @@ impl Slot {
             ending: Ending::default(),
             seats: padded(threads),
             tallies: padded(threads.div_ceil(SEATS_PER_TALLY)),
+            born: Moment::now(),
         }
     }
 
@@ -118,14 +130,9 @@ impl Slot {
     /// The slot is this thread's, and is new or `fits` the job. The task lives, and nothing else is
     /// posted, until `wait` returns with each of the job's items accounted for.
     #[inline]
-    pub(super) unsafe fn post(
-        &self,
-        request: &Request<'_>,
-        shares: usize,
-        outlook: Outlook,
-    ) -> Job {
+    pub(super) unsafe fn post(&self, request: &Request<'_>, split: Split, outlook: Outlook) -> Job {
         let base = self.ledger.next_base.load(Relaxed);
-        let plan = Plan::new(base, request.items, shares as u16);
+        let plan = Plan::new(base, request.items, split);
         self.ledger.next_base.store(plan.next_base(), Relaxed);
         let job = Job {
             plan,
@@ -134,7 +141,7 @@ impl Slot {
             spin_after: request.spin_after,
             outlook,
         };
-        let flags = u16::from(job.spin_after) | (outlook as u16) << 1;
+        let flags = u16::from(job.spin_after) | outlook.pack() << 1;
         let small = [plan.longer, plan.shares, job.width, flags];
         let small = small
             .iter()
@@ -146,6 +153,7 @@ impl Slot {
         fence(Release);
         notice.task[0].store(job.task[0], Relaxed);
         notice.task[1].store(job.task[1], Relaxed);
+        notice.callers.store(plan.callers, Relaxed);
         notice.least.store(plan.least, Relaxed);
         notice.small.store(small, Relaxed);
         // Release: pairs with the first load in `read`. It publishes all that the task borrows.
@@ -178,6 +186,7 @@ impl Slot {
             return None;
         }
         let task = [notice.task[0].load(Relaxed), notice.task[1].load(Relaxed)];
+        let callers = notice.callers.load(Relaxed);
         let least = notice.least.load(Relaxed);
         let small = notice.small.load(Relaxed);
         // Acquire: pairs with the fence in `post`.
@@ -186,6 +195,7 @@ impl Slot {
         (notice.base.load(Relaxed) == base).then_some(Job {
             plan: Plan {
                 base,
+                callers,
                 least,
                 longer,
                 shares,
@@ -193,12 +203,7 @@ impl Slot {
             task,
             width,
             spin_after: flags & 1 != 0,
-            outlook: match flags >> 1 {
-                bits if bits == Outlook::Even as u16 => Outlook::Even,
-                bits if bits == Outlook::Brief as u16 => Outlook::Brief,
-                bits if bits == Outlook::Merging as u16 => Outlook::Merging,
-                _ => Outlook::Unknown,
-            },
+            outlook: Outlook::unpack(flags >> 1),
         })
     }
 
@@ -237,11 +242,13 @@ impl Slot {
         &self.seats[share].cursor
     }
 
-    /// Counts a worker's items as finished. After this it must not touch the task.
+    /// Counts a worker's items as finished `now`. After this it must not touch the task.
     #[inline]
-    pub(super) fn report(&self, seat: usize, items: usize) {
+    pub(super) fn report(&self, seat: usize, items: usize, now: Moment) {
+        let tally = &self.tallies[seat / SEATS_PER_TALLY];
+        tally.nanos.store(now.nanos_since(self.born), Relaxed);
         // Release: pairs with the loads in `tallied`. It publishes what the task wrote.
-        self.tallies[seat / SEATS_PER_TALLY].fetch_add(items as u64, Release);
+        tally.items.fetch_add(items as u64, Release);
         // SeqCst: pairs with the fence in `sleep_until`, and with this one in other workers. The
         // thread whose fence comes last sees every tally and the flag.
         fence(SeqCst);
@@ -254,8 +261,16 @@ impl Slot {
     #[inline]
     fn tallied(&self) -> u64 {
         // Acquire: pairs with the addition in `report`.
-        let tallies = self.tallies.iter().map(|tally| tally.load(Acquire));
+        let tallies = self.tallies.iter().map(|tally| tally.items.load(Acquire));
         tallies.fold(0, u64::wrapping_add)
+    }
+
+    /// How long before `then` the last report was made, or about.
+    #[inline]
+    pub(super) fn reported_before(&self, then: Moment) -> u64 {
+        let times = self.tallies.iter().map(|tally| tally.nanos.load(Relaxed));
+        let last = times.max().unwrap_or(0);
+        then.nanos_since(self.born).saturating_sub(last)
     }
 
     /// Whether workers have finished `items` of the current job. For the caller only.

@@ -79,12 +79,13 @@ impl Staff {
         self.sleepers.lowest(highest)
     }
 
+    /// `rouse`, for a thread that has seen a sleeper wanted.
     #[cold]
-    fn wake(this: &Arc<Self>, count: usize) {
+    pub(super) fn wake(this: &Arc<Self>, count: usize) {
         let wanted = std::iter::from_fn(|| this.lowest_wanted());
         let woken = wanted.filter(|&worker| this.sleepers.remove(worker));
         match &this.config.staffing {
-            Staffing::Own { .. } => woken.take(count).for_each(|id| this.parkers[id].unpark()),
+            Staffing::Own(_) => woken.take(count).for_each(|id| this.parkers[id].unpark()),
             // Counted, because an errand that is dropped on the spot enlists its worker again.
             Staffing::Lent(executor) => {
                 let errands = woken.map(|id| Errand::new(this.clone(), id));
@@ -141,26 +142,26 @@ impl Staff {
     }
 
     fn start_worker(this: &Arc<Self>, id: usize) -> bool {
-        let Staffing::Own {
-            name, stack_size, ..
-        } = &this.config.staffing
-        else {
+        let Some(recipe) = this.config.staffing.recipe() else {
             return false;
         };
         let staff = this.clone();
-        let body = Box::new(move || {
-            if let Staffing::Own { prepare, .. } = &staff.config.staffing {
-                // Children first: `prepare` may be slow, and they would inherit a pin.
-                Self::start_children(&staff, id);
-                prepare(id);
-                staff.config.lifeline.check();
-            }
-            Worker::new(&staff, id).serve();
-        });
-        let thread = spawn(&numbered(name, id), *stack_size, body);
+        let body = Box::new(move || Self::live(&staff, id));
+        let thread = spawn(&numbered(&recipe.name, id), recipe.stack_size, body);
         thread
             .map(|thread| lock(&this.threads.running).push(thread))
             .is_ok()
+    }
+
+    /// The whole life of a worker's own thread.
+    fn live(this: &Arc<Self>, id: usize) {
+        // Children first: `prepare` may be slow, and they would inherit a pin.
+        Self::start_children(this, id);
+        if let Some(recipe) = this.config.staffing.recipe() {
+            (recipe.prepare)(id);
+        }
+        this.config.lifeline.check();
+        Worker::new(this, id).serve();
     }
 
     pub(super) fn missing(&self) -> usize {
@@ -191,5 +192,7 @@ impl Staff {
 fn numbered(name: &str, id: usize) -> String {
     let digit = |place| char::from(b'0' + (id / 10_usize.pow(place) % 10) as u8);
     let digits = (0..=id.ilog10()).rev().map(digit);
-    name.chars().chain(['-']).chain(digits).collect()
+    let mut numbered = String::with_capacity(name.len() + 8);
+    numbered.extend(name.chars().chain(['-']).chain(digits));
+    numbered
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::board::{Posting, Seen};
-use super::config::Staffing;
 use super::shift::Shift;
 use super::slot::{Job, Slot};
 use super::staff::Staff;
@@ -17,6 +16,8 @@ const FAN_OUT: usize = 2;
 const LONG_WAITS: u8 = 2;
 /// A worker joins a brief job only after this long.
 const BRIEF_NANOS: u64 = 1_500;
+/// The longest that it keeps away from a stream of them.
+const MOST_ALOOF: u64 = 6_000;
 /// The first surplus worker looks at the jobs after a nap of the first length. While they come and
 /// go without it, its naps double, up to the second.
 const NAPS: [Duration; 2] = [Duration::from_micros(100), Duration::from_millis(1)];
@@ -105,9 +106,9 @@ impl<'a> Worker<'a> {
         let Some(seat) = slot.take_seat(job, self.id) else {
             return;
         };
-        let relays = matches!(staff.config.staffing, Staffing::Own { .. });
+        let relays = staff.config.staffing.recipe().is_some();
         if relays && staff.lowest_wanted().is_some() && slot.has_items(job) {
-            Staff::rouse(staff, FAN_OUT);
+            Staff::wake(staff, FAN_OUT);
         }
         Shift::new(slot, job, seat, &staff.config).assist();
     }
@@ -116,8 +117,11 @@ impl<'a> Worker<'a> {
     /// costs its caller a cache miss, so the more brief jobs there have been, the rarer the looks.
     fn outlasts_forecast(&mut self, slot: &Slot, job: &Job) -> bool {
         spin(self.aloof_nanos, || None::<()>);
-        let rest = BRIEF_NANOS - self.aloof_nanos;
-        self.aloof_nanos = (2 * self.aloof_nanos).clamp(BRIEF_NANOS / 16, BRIEF_NANOS);
+        let rest = BRIEF_NANOS.saturating_sub(self.aloof_nanos);
+        // Past `BRIEF_NANOS`, the job that ends the stream is kept waiting for at most an eighth
+        // of the stream's time.
+        let doubled = (2 * self.aloof_nanos).clamp(BRIEF_NANOS / 16, BRIEF_NANOS);
+        self.aloof_nanos = doubled.max(self.aloof_nanos * 9 / 8).min(MOST_ALOOF);
         spin(rest, || (slot.base() != job.plan.base).then_some(())).is_none() && slot.has_items(job)
     }
 

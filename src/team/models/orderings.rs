@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{in_thread, team, Counters};
-use crate::schedule::Outlook;
+use crate::schedule::{Outlook, Split};
 use crate::sync::{model, Parker};
 use crate::team::sleepers::Sleepers;
 use crate::team::slot::Slot;
@@ -38,8 +38,12 @@ fn hands_over<T: Send + Sync + 'static>(build: fn() -> T, give: fn(&T), took: fn
 }
 
 fn post(slot: &Slot, width: usize) {
+    let split = Split {
+        shares: 2,
+        callers: width,
+    };
     // SAFETY: only this thread posts, and no thread runs the task.
-    unsafe { slot.post(&request(width), 1, Outlook::Unknown) };
+    unsafe { slot.post(&request(width), split, Outlook::Unknown) };
 }
 
 #[test]
@@ -52,7 +56,7 @@ fn a_notice_is_never_read_torn() {
         if let Some(job) = slot.read(0) {
             let expected = if job.plan.base == first { 2 } else { 3 };
             assert_eq!(usize::from(job.width), expected);
-            assert_eq!(job.plan.least, 10 * expected);
+            assert_eq!((job.plan.callers, job.plan.least), (expected, 9 * expected));
         }
         poster.join();
     });
@@ -120,7 +124,14 @@ fn open_job(staff: &Staff, slot: usize, width: usize) {
     let request = request(width);
     let place = staff.board.place(Some(slot), &request);
     // SAFETY: the slot is this thread's, and no thread runs the task.
-    unsafe { staff.board.post(place, &request, 1, Outlook::Unknown) };
+    unsafe {
+        staff.board.post(
+            place,
+            &request,
+            Split::whole(request.items),
+            Outlook::Unknown,
+        )
+    };
 }
 
 #[test]
