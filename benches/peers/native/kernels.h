@@ -53,16 +53,11 @@ struct Saxpy {
   const float *x;
   float *y;
   float a;
-
-  static void run(float a, const float *__restrict x, float *__restrict y, size_t len) {
-    // rustc unrolls this loop unasked.
-#pragma GCC unroll 4
-    for (size_t i = 0; i < len; i++) y[i] += a * x[i];
-  }
+  void (*saxpy)(float a, const float *x, float *y, size_t len);
 
   void operator()(size_t i) const {
     size_t first = i * tile;
-    run(a, x + first, y + first, std::min(tile, len - first));
+    saxpy(a, x + first, y + first, std::min(tile, len - first));
   }
 };
 

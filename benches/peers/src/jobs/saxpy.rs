@@ -36,6 +36,7 @@ impl Job for Saxpy {
             x,
             y,
             a: black_box(A),
+            saxpy: black_box(saxpy),
         };
         // SAFETY: both arrays are borrowed for the call, and a pool's tiles are disjoint.
         let task = move |start, len| unsafe { kernel.run(start, len) };
@@ -65,6 +66,7 @@ struct Tiles {
     x: *const f32,
     y: *mut f32,
     a: f32,
+    saxpy: unsafe extern "C" fn(f32, *const f32, *mut f32, usize),
 }
 
 // SAFETY: an item writes only its own tile.
@@ -79,18 +81,29 @@ impl Tiles {
     #[inline(always)]
     unsafe fn run(self, start: usize, len: usize) {
         // SAFETY: the caller vouches for the elements.
-        unsafe {
-            let x = slice::from_raw_parts(self.x.add(start), len);
-            saxpy(self.a, x, slice::from_raw_parts_mut(self.y.add(start), len));
-        }
+        unsafe { (self.saxpy)(self.a, self.x.add(start), self.y.add(start), len) }
     }
 }
 
-/// One copy for all the Rust callers, so that the alignment of its loop favours none.
-#[inline(never)]
-fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
-    for (y, x) in y.iter_mut().zip(x) {
-        *y += a * x;
+/// One copy for all the pools. Two compilers' loops differ by a tenth, which is no pool's doing.
+///
+/// # Safety
+///
+/// Both arrays have `len` elements, and this thread alone has `y`.
+unsafe extern "C" fn saxpy(a: f32, x: *const f32, y: *mut f32, len: usize) {
+    // As arguments, the slices are known not to overlap.
+    fn on_slices(a: f32, x: &[f32], y: &mut [f32]) {
+        for (y, x) in y.iter_mut().zip(x) {
+            *y += a * x;
+        }
+    }
+    // SAFETY: the caller vouches for the elements.
+    unsafe {
+        on_slices(
+            a,
+            slice::from_raw_parts(x, len),
+            slice::from_raw_parts_mut(y, len),
+        )
     }
 }
 

@@ -11,6 +11,7 @@ pub fn rows() -> Vec<Row> {
     let scattered = fastrand::Rng::with_seed(1).choose_multiple(0..1000, 20);
     let mut rows = vec![
         Row::skewed("heavy-front", |index| index < 20),
+        Row::skewed("heavy-inner", |index| (480..500).contains(&index)),
         Row::skewed("heavy-middle", |index| (490..510).contains(&index)),
         Row::skewed("heavy-back", |index| index >= 980),
         Row::skewed("heavy-strided", |index| index % 50 == 0),
