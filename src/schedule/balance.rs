@@ -33,7 +33,8 @@ pub(crate) struct Effort {
     pub helped: bool,
     /// How long its share lasted.
     pub nanos: u64,
-    /// How long after that the workers ended. Negative if they ended first.
+    /// How long the job went on after that. If the workers ended their own shares first, minus how
+    /// long before.
     pub lag: i64,
 }
 
@@ -69,8 +70,7 @@ impl Balance {
     #[inline]
     pub(super) fn after(mut self, effort: Effort) -> Self {
         self.halvings = (effort.nanos / LAST_RUN).max(1).ilog2() as u8;
-        // Without help there is no balance to upset.
-        self.balanced_calls = match !effort.helped || effort.is_balanced() {
+        self.balanced_calls = match effort.is_balanced() {
             true => BALANCED_CALLS.min(self.balanced_calls + 1),
             false => 0,
         };
@@ -115,8 +115,16 @@ impl Balance {
 impl Effort {
     #[inline]
     fn is_balanced(self) -> bool {
-        let allowed = SHORT_WAIT.max(self.nanos / TOLERANCE as u64);
-        self.ran.abs_diff(self.share) <= 1.max(self.share / TOLERANCE) && self.lag <= allowed as i64
+        let allowed = |nanos| SHORT_WAIT.max(nanos / TOLERANCE as u64);
+        if self.helped {
+            return self.ran.abs_diff(self.share) <= 1.max(self.share / TOLERANCE)
+                && self.lag.unsigned_abs() <= allowed(self.nanos);
+        }
+        // The caller ran every share. If the others took longer than its own, long runs may be why
+        // the workers found nothing.
+        let others = (self.ran - self.share) as u64;
+        let expected = self.nanos.saturating_mul(others) / self.share as u64;
+        self.lag.unsigned_abs().saturating_sub(expected) <= allowed(expected)
     }
 
     /// Whether the call would have ended sooner with `step` items more in the share, or fewer.
@@ -209,7 +217,21 @@ mod tests {
 
     #[test]
     fn a_loop_is_even_after_three_balanced_calls_and_until_one_is_not() {
-        for upset in [Effort { lag: 2501, ..LEVEL }, Effort { ran: 55, ..LEVEL }] {
+        let upsets = [
+            Effort { lag: 2501, ..LEVEL },
+            Effort {
+                lag: -2501,
+                ..LEVEL
+            },
+            Effort { ran: 55, ..LEVEL },
+            Effort {
+                ran: 128,
+                helped: false,
+                lag: 22_501,
+                ..LEVEL
+            },
+        ];
+        for upset in upsets {
             let mut balance = Balance::default();
             let halvings = [LEVEL, LEVEL, LEVEL, LEVEL, upset, LEVEL].map(|effort| {
                 balance = balance.after(effort);

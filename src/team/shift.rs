@@ -71,13 +71,14 @@ impl<'a> Shift<'a> {
             self.steal(is_over, |_| ());
         }
         slot.wait(items - self.held, self.config.spin.longest);
+        let (share, helped) = (self.job.plan.callers, self.held < items);
         Some(Effort {
-            share: self.job.plan.callers,
+            share,
             ran: self.held,
-            helped: self.held < items,
+            helped,
             nanos,
-            lag: match was_last {
-                true => -(slot.reported_before(drained).min(nanos) as i64),
+            lag: match was_last && helped || self.held < share {
+                true => -(slot.idle_before(drained).min(nanos) as i64),
                 false => Moment::now().nanos_since(drained) as i64,
             },
         })
@@ -91,10 +92,14 @@ impl<'a> Shift<'a> {
             self.guarded(|shift| {
                 shift.drain(shift.seat, |share| Pace::new(outlook, share, started))
             });
+        }
+        let drained = Moment::now();
+        if self.held > 0 {
+            self.slot.clock_out(self.seat, drained);
             self.report();
         }
         let is_over = |shift: &Self| shift.slot.base() != shift.job.plan.base;
-        if !self.ends_soon(Moment::now().nanos_since(started), is_over) {
+        if !self.ends_soon(drained.nanos_since(started), is_over) {
             self.steal(is_over, Self::report);
         }
     }
@@ -103,7 +108,7 @@ impl<'a> Shift<'a> {
     fn report(&mut self) {
         match std::mem::take(&mut self.held) {
             0 => (),
-            items => self.slot.report(self.seat, items, Moment::now()),
+            items => self.slot.report(self.seat, items),
         }
     }
 

@@ -54,7 +54,7 @@ pub(super) struct Slot {
 struct Tally {
     /// Finished items, over all jobs. The sum wraps.
     items: AtomicU64,
-    /// When the last of them were. Relaxed: it only affects speed.
+    /// When the last of the seats ended its own share. Relaxed: it only affects speed.
     nanos: AtomicU64,
 }
 
@@ -242,11 +242,17 @@ impl Slot {
         &self.seats[share].cursor
     }
 
-    /// Counts a worker's items as finished `now`. After this it must not touch the task.
+    /// Notes that a worker has ended its own share, just before it reports.
     #[inline]
-    pub(super) fn report(&self, seat: usize, items: usize, now: Moment) {
+    pub(super) fn clock_out(&self, seat: usize, now: Moment) {
         let tally = &self.tallies[seat / SEATS_PER_TALLY];
         tally.nanos.store(now.nanos_since(self.born), Relaxed);
+    }
+
+    /// Counts a worker's items as finished. After this it must not touch the task.
+    #[inline]
+    pub(super) fn report(&self, seat: usize, items: usize) {
+        let tally = &self.tallies[seat / SEATS_PER_TALLY];
         // Release: pairs with the loads in `tallied`. It publishes what the task wrote.
         tally.items.fetch_add(items as u64, Release);
         // SeqCst: pairs with the fence in `sleep_until`, and with this one in other workers. The
@@ -265,9 +271,9 @@ impl Slot {
         tallies.fold(0, u64::wrapping_add)
     }
 
-    /// How long before `then` the last report was made, or about.
+    /// About how long before `then` the last worker clocked out.
     #[inline]
-    pub(super) fn reported_before(&self, then: Moment) -> u64 {
+    pub(super) fn idle_before(&self, then: Moment) -> u64 {
         let times = self.tallies.iter().map(|tally| tally.nanos.load(Relaxed));
         let last = times.max().unwrap_or(0);
         then.nanos_since(self.born).saturating_sub(last)
