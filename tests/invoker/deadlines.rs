@@ -16,6 +16,11 @@ forkpool::timed_fn! {
         stall()
     }
 
+    fn end_this_thread() -> Result<(), ()> {
+        unsafe { libc::syscall(libc::SYS_exit, 0) };
+        Ok(())
+    }
+
     fn leave_the_group_and_hang() -> Result<(), ()> {
         setup {
             assert_eq!(unsafe { libc::setpgid(0, libc::getpgid(libc::getppid())) }, 0);
@@ -35,6 +40,15 @@ isolated! {
         await_deaths(&pids);
         assert_ne!(worker_of(&mut invoker), pids[0]);
         assert!(is_reaped(pids[0]));
+    }
+
+    fn a_worker_that_lost_its_main_thread_is_not_taken_for_dying() {
+        let mut invoker = Invoker::new();
+        worker_of(&mut invoker);
+        let started = Instant::now();
+        matched!(invoker.call(end_this_thread, &(), BRIEF * 10), Err(CallError::Timeout));
+        // A dying worker is given 10 s.
+        assert!(started.elapsed() < Duration::from_secs(10));
     }
 
     fn the_drop_reaps_a_worker_that_timed_out() {

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::descriptor::adopt;
@@ -80,8 +81,19 @@ impl Child {
     ///
     /// Between a crash and [`Self::status`] lie the core dump and the freeing of all its memory.
     pub(crate) fn dying(&self) -> Option<Status> {
-        let line = std::fs::read(format!("/proc/{}/stat", self.pid)).ok()?;
-        dying_status(&line, std::process::id())
+        let folder = PathBuf::from(format!("/proc/{}", self.pid));
+        let read = |folder: &Path| std::fs::read(folder.join("stat")).ok();
+        let parent = std::process::id();
+        // That file is about the first thread, which may have ended by itself.
+        let another_runs = || {
+            let threads = std::fs::read_dir(folder.join("task")).into_iter().flatten();
+            let mut lines = threads.filter_map(|thread| read(&thread.ok()?.path()));
+            lines.any(|line| dying_status(&line, parent).is_none())
+        };
+        let line = read(&folder)?;
+        dying_status(&line, parent).filter(|status| {
+            matches!(status, Status::Signaled(_)) || !(is_zombie(&line) && another_runs())
+        })
     }
 
     /// Sends `SIGKILL` to the child and its group, and never to a process that reused its pid.
@@ -184,19 +196,22 @@ fn wait_id(kind: libc::idtype_t, id: libc::id_t, flags: c_int) -> io::Result<Opt
     }
 }
 
-/// Reads a line of `/proc/PID/stat`, whose fields proc(5) numbers from 1.
-fn dying_status(line: &[u8], parent: u32) -> Option<Status> {
-    const PF_EXITING: u32 = 0x4;
-    const PF_SIGNALED: u32 = 0x400;
+/// A field after the name in a line of `/proc/PID/stat`, by its number in proc(5).
+fn stat_field(line: &[u8], number: usize) -> Option<&str> {
     // Field 2 is the name, in parentheses, and may hold any byte.
     let name_end = line.iter().rposition(|&byte| byte == b')')?;
     let rest = std::str::from_utf8(&line[name_end + 1..]).ok()?;
-    let field = |number: usize| {
-        rest.split_ascii_whitespace()
-            .nth(number - 3)?
-            .parse::<u32>()
-            .ok()
-    };
+    rest.split_ascii_whitespace().nth(number - 3)
+}
+
+fn is_zombie(line: &[u8]) -> bool {
+    stat_field(line, 3) == Some("Z")
+}
+
+fn dying_status(line: &[u8], parent: u32) -> Option<Status> {
+    const PF_EXITING: u32 = 0x4;
+    const PF_SIGNALED: u32 = 0x400;
+    let field = |number| stat_field(line, number)?.parse::<u32>().ok();
     // A `/proc` of another pid namespace shows some other process.
     if field(4)? != parent || field(9)? & (PF_EXITING | PF_SIGNALED) == 0 {
         return None;
