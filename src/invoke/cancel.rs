@@ -1,7 +1,7 @@
 //! Ending a call from another thread.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{fence, AtomicBool, Ordering};
 use std::sync::Arc;
 
 use crate::sys::process::descriptor::Bell;
@@ -57,9 +57,13 @@ impl Canceller {
             .is_some_and(|request| request.is_made.swap(false, Ordering::Acquire))
     }
 
-    /// What to watch during a call, unless nobody else holds a handle and so none can cancel.
+    /// What to watch during a call, unless no request is made and nobody else holds a handle.
     pub(super) fn watched(&self) -> Option<&Request> {
-        (Arc::strong_count(&self.0) > 1).then(|| self.request())
+        let is_shared = Arc::strong_count(&self.0) > 1;
+        // Acquire: pairs with the drop of the last other handle, which may just have cancelled.
+        fence(Ordering::Acquire);
+        let is_made = |request: &Request| request.is_made.load(Ordering::Relaxed);
+        (is_shared || self.0.get().is_some_and(is_made)).then(|| self.request())
     }
 
     fn request(&self) -> &Request {
@@ -78,5 +82,19 @@ impl Request {
     /// Call it before looking for a request, so that a later one rings again.
     pub(super) fn silence(&self) {
         self.bell.iter().for_each(Bell::silence);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_is_watched_after_its_handle_is_gone() {
+        let canceller = Canceller::new();
+        assert!(canceller.watched().is_none());
+        canceller.clone().cancel();
+        assert!(canceller.watched().is_some());
+        assert!(canceller.withdraw() && canceller.watched().is_none());
     }
 }
