@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use crate::sys::process::descriptor::{self, stderr};
+use crate::sys::process::descriptor::{self, stderr, StderrSink};
 use crate::sys::process::poll::{poll, Interest};
 
 /// How much of the end is kept for a crash report.
@@ -100,17 +100,15 @@ impl Stderr {
         let mut rest = &self.pending[..];
         // The poll is not enough: a terminal may have less room than we write, and another writer
         // may fill a pipe first. It is opened each time, because the host may redirect its own.
-        let reopened = (self.forward && !rest.is_empty())
-            .then(descriptor::reopen_stderr)
-            .flatten();
-        let target = reopened.as_ref().map_or(stderr(), AsFd::as_fd);
+        let mut sink = None;
         while self.forward && !rest.is_empty() {
             let mut ours = [Interest::write(stderr())];
             match poll(&mut ours, Some(Duration::ZERO)) {
                 Ok(false) => break,
                 // A write to a broken pipe would raise `SIGPIPE` in the host.
                 Ok(true) if !ours[0].is_broken() => {
-                    match descriptor::write(target, &rest[..rest.len().min(WRITE_SIZE)]) {
+                    let sink = sink.get_or_insert_with(StderrSink::open);
+                    match sink.write(&rest[..rest.len().min(WRITE_SIZE)]) {
                         Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                         Ok(0) | Err(_) => self.forward = false,
                         Ok(count) => rest = &rest[count..],

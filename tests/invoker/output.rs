@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::os::fd::FromRawFd;
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::net::UnixStream;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -156,6 +158,34 @@ isolated! {
             let mut shown = [0; 6];
             unsafe { File::from_raw_fd(master) }.read_exact(&mut shown).unwrap();
             assert_eq!(&shown, b"0\r\n1\r\n");
+        });
+    }
+
+    fn the_deadline_holds_under_a_flood_to_a_socket_that_nobody_reads() {
+        in_child(|| {
+            let (ours, mut theirs) = UnixStream::pair().unwrap();
+            // The smallest buffer polls as writable with less room than one write takes.
+            let size: libc::c_int = 0;
+            unsafe {
+                libc::dup2(ours.as_raw_fd(), 2);
+                libc::setsockopt(2, libc::SOL_SOCKET, libc::SO_SNDBUF, std::ptr::from_ref(&size).cast(), 4);
+                libc::write(2, c">".as_ptr().cast(), 1);
+                libc::alarm(20);
+            }
+            matched!(Invoker::new().call(flood, &2, BRIEF * 30), Err(CallError::Timeout));
+            theirs.read_exact(&mut [0; 100]).unwrap();
+        });
+    }
+
+    fn a_socket_of_ours_that_is_no_longer_read_raises_no_sigpipe() {
+        in_child(|| {
+            let (ours, theirs) = UnixStream::pair().unwrap();
+            theirs.shutdown(Shutdown::Read).unwrap();
+            unsafe {
+                libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+                libc::dup2(ours.as_raw_fd(), 2);
+            }
+            Invoker::new().call(print_lines, &1000, AMPLE).unwrap();
         });
     }
 

@@ -76,23 +76,56 @@ pub(crate) fn stderr() -> BorrowedFd<'static> {
     unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) }
 }
 
-/// A second way into the terminal or pipe that is our standard error, whose writes never block.
+/// A way into our standard error whose writes do not block, where the system has one.
 ///
 /// Setting `O_NONBLOCK` on standard error itself would change it for all who share it.
-pub(crate) fn reopen_stderr() -> Option<OwnedFd> {
-    // SAFETY: a `stat` is plain integers, and is valid for the write. The path is a C string, and
-    // `open` returns a descriptor that nothing owns.
-    unsafe {
-        let mut status: libc::stat = std::mem::zeroed();
-        check(libc::fstat(libc::STDERR_FILENO, &mut status)).ok()?;
-        // Opening the master side of a pseudo-terminal would make a new one.
-        let is_terminal =
-            || libc::isatty(libc::STDERR_FILENO) == 1 && status.st_rdev != libc::makedev(5, 2);
-        if status.st_mode & libc::S_IFMT != libc::S_IFIFO && !is_terminal() {
-            return None;
+pub(crate) enum StderrSink {
+    /// A terminal or a pipe, opened once more.
+    Reopened(OwnedFd),
+    Socket,
+    Plain,
+}
+
+impl StderrSink {
+    pub(crate) fn open() -> Self {
+        Self::try_open().unwrap_or(Self::Plain)
+    }
+
+    fn try_open() -> io::Result<Self> {
+        // SAFETY: a `stat` is plain integers, and is valid for the write. The path is a C string,
+        // and `open` returns a descriptor that nothing owns.
+        unsafe {
+            let mut status: libc::stat = std::mem::zeroed();
+            check(libc::fstat(libc::STDERR_FILENO, &mut status))?;
+            // Opening the master side of a pseudo-terminal would make a new one.
+            let is_terminal =
+                || libc::isatty(libc::STDERR_FILENO) == 1 && status.st_rdev != libc::makedev(5, 2);
+            let flags = libc::O_WRONLY | libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_CLOEXEC;
+            match status.st_mode & libc::S_IFMT {
+                libc::S_IFSOCK => Ok(Self::Socket),
+                kind if kind == libc::S_IFIFO || is_terminal() => {
+                    adopt(check(libc::open(c"/proc/self/fd/2".as_ptr(), flags))?)
+                        .map(Self::Reopened)
+                }
+                _ => Ok(Self::Plain),
+            }
         }
-        let flags = libc::O_WRONLY | libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_CLOEXEC;
-        adopt(check(libc::open(c"/proc/self/fd/2".as_ptr(), flags)).ok()?).ok()
+    }
+
+    /// Writes a prefix of `bytes`, and returns its length.
+    pub(crate) fn write(&self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Reopened(fd) => write(fd.as_fd(), bytes),
+            Self::Plain => write(stderr(), bytes),
+            Self::Socket => {
+                let (start, flags) = (bytes.as_ptr(), libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL);
+                // SAFETY: `bytes` is valid for reads of its length.
+                retry(|| unsafe {
+                    libc::send(libc::STDERR_FILENO, start.cast(), bytes.len(), flags)
+                })
+                .map(|count| count as usize)
+            }
+        }
     }
 }
 
