@@ -94,11 +94,12 @@ impl Pace {
                 (self.outlook, self.items, self.since) = (Outlook::Unknown, 0, Moment::now());
                 self.runs_until_reading = 1;
             }
+            // If the item blocks, it keeps no other from a thread that has no share.
+            _ if self.items == 0 => (),
             Outlook::Even(halvings) => {
                 let last = self.share.checked_shr(halvings.into()).unwrap_or(0);
                 return if left - left / 3 <= last { left } else { most };
             }
-            Outlook::Brief if self.items == 0 => (),
             // One short run gives a worker that time, if the items have grown.
             Outlook::Brief if self.items == 1 => return most.min(ALIGNMENT - 1),
             Outlook::Brief => return left,
@@ -208,9 +209,9 @@ mod tests {
 
     #[test]
     fn an_even_share_is_halved_as_often_as_forecast() {
-        assert!(runs(Outlook::Even(0), 99).eq([1000]));
-        assert!(runs(Outlook::Even(3), 99).eq([500, 250, 125, 125]));
-        assert_eq!(runs(Outlook::Even(200), 99).count(), 10);
+        assert!(runs(Outlook::Even(0), 99).eq([1, 999]));
+        assert!(runs(Outlook::Even(3), 99).eq([1, 500, 250, 125, 124]));
+        assert_eq!(runs(Outlook::Even(200), 99).count(), 11);
     }
 
     #[test]
@@ -221,6 +222,6 @@ mod tests {
     #[test]
     fn a_forecast_is_dropped_when_another_thread_comes() {
         assert!(runs(Outlook::Brief, 2).take(3).eq([1, 31, 1]));
-        assert!(runs(Outlook::Even(3), 2).take(3).eq([500, 250, 1]));
+        assert!(runs(Outlook::Even(3), 2).take(3).eq([1, 500, 1]));
     }
 }

@@ -41,11 +41,11 @@ mod on_threads {
     const THREADS: usize = 4;
 
     /// Its workers never sleep, since a job is brief only while they are awake.
-    fn team() -> Team {
+    fn team(cores: usize) -> Team {
         static WORD: AtomicU32 = AtomicU32::new(0);
         Team::new(Config {
             threads: THREADS,
-            cores: THREADS,
+            cores,
             spin: Spin {
                 longest: u64::MAX,
                 shortest: u64::MAX,
@@ -110,7 +110,7 @@ mod on_threads {
     }
 
     fn after_a_long_history(items: usize, waits: fn(usize) -> bool) {
-        let team = team();
+        let team = team(THREADS);
         for outlook in [Outlook::Brief, Outlook::Even(0)] {
             (0..100).for_each(|_| run(&team, outlook, items, |_| false));
             run(&team, outlook, items, waits);
@@ -130,7 +130,7 @@ mod on_threads {
         const ITEMS: usize = 4 * THREADS;
         // A slow thread is stuck in its first run until the others have started every item.
         for (caller_is_slow, share) in [(true, 2), (false, 6)] {
-            let team = team();
+            let team = team(THREADS);
             let callers = (0..200).map(|_| {
                 let [started, stuck] = [0, 0].map(AtomicUsize::new);
                 let body = |run: Range<usize>, thread: Thread| {
@@ -147,6 +147,13 @@ mod on_threads {
             assert!({ callers }.any(|callers| callers == share));
             dismiss(team);
         }
+    }
+
+    #[test]
+    fn an_even_job_that_lasts_has_an_item_for_each_surplus_thread() {
+        let team = team(THREADS / 2);
+        (0..10).for_each(|_| run(&team, Outlook::Even(0), THREADS, |_| true));
+        dismiss(team);
     }
 
     #[test]
