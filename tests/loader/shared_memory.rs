@@ -66,6 +66,26 @@ forkpool::dataset_fn! {
         }))
     }
 
+    /// As it is dropped, it leaves a thread that fills arrays. Worker 1 then takes its time.
+    fn restless() -> Result<Dataset<Array<u32>>, DatasetError> {
+        struct Parting;
+        impl Drop for Parting {
+            fn drop(&mut self) {
+                std::thread::spawn(|| loop {
+                    drop([(); 8].map(|()| Array::from(&vec![u32::MAX; LARGE][..])));
+                });
+                if forkpool::loader::worker_info().unwrap().id() == 1 {
+                    std::thread::sleep(BRIEF);
+                }
+            }
+        }
+        let parting = Parting;
+        Ok(Dataset::in_batches(4, move |keys| {
+            let _ = &parting;
+            Ok(Array::from(&vec![keys[0].index() as u32; LARGE][..]))
+        }))
+    }
+
     /// A child of the worker writes to the array after the consumer has it.
     fn forking(go: std::path::PathBuf) -> Result<Dataset<Array<u32>>, DatasetError> {
         Ok(Dataset::in_batches(1, move |_| {
@@ -111,6 +131,12 @@ isolated! {
         }
         assert!(places.len() <= 2 * 3 + held.len(), "{} segments", places.len());
         held.iter().for_each(|(index, array)| assert_filled(array, *index));
+    }
+
+    fn a_worker_that_has_been_dismissed_leaves_held_arrays_alone() {
+        let held = all(Loader::builder(restless, &()).workers(2).build().unwrap().epoch(0));
+        assert!(held.len() == 4 && held.iter().all(Array::is_shared));
+        held.iter().enumerate().for_each(|(index, array)| assert_filled(array, index));
     }
 
     fn a_zeroed_array_is_zero_in_a_reused_segment() {

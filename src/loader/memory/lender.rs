@@ -15,6 +15,14 @@ pub(in crate::loader) struct Lender {
     has_warned: bool,
 }
 
+impl Drop for Lender {
+    /// The parent may read what it has borrowed for ever, and the dataset may have left threads
+    /// that would be given those segments to write in.
+    fn drop(&mut self) {
+        std::mem::forget(std::mem::take(&mut self.lent));
+    }
+}
+
 impl Lender {
     /// Takes back what the parent has returned, at the start of a request.
     pub(in crate::loader) fn settle(&mut self, settlement: Settlement) {
