@@ -30,22 +30,24 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::panic::catch_unwind;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use crate::chain::{Chain, Linked};
 use crate::fork::Generation;
-use crate::sys::fork::on_fork;
+use crate::fork_hooks::Hooks;
 
 // Every ordering here is Relaxed: each word stands alone, and publishes nothing.
 
 static RESOURCES: Chain<Resource> = Chain::new();
 /// A [`Policy`], as one word, so that a fork cannot find it half written.
 static POLICY: AtomicPtr<()> = AtomicPtr::new(Policy::FAIL as *mut ());
-static IS_HOOKED: AtomicBool = AtomicBool::new(false);
+static HOOKS: Hooks = Hooks::new(before, in_parent, in_child);
 
 thread_local! {
     /// How many [`ForksAllowed`] this thread holds.
     static GUARDS: Cell<usize> = const { Cell::new(0) };
+    /// Whether this thread's fork is yet to be reported.
+    static IS_NEWS: Cell<bool> = const { Cell::new(false) };
 }
 
 /// What a fork leads to while a [`Resource`] is declared.
@@ -140,9 +142,7 @@ impl Resource {
     /// this again.
     pub fn declare(&'static self) {
         // Without the hooks, a child still sees that its generation differs.
-        if !IS_HOOKED.swap(true, Relaxed) && !on_fork(None, Some(in_parent), in_child) {
-            IS_HOOKED.store(false, Relaxed);
-        }
+        HOOKS.register();
         RESOURCES.add(self);
         self.state.store(Generation::current().bits(), Relaxed);
     }
@@ -232,8 +232,15 @@ impl Drop for ForksAllowed {
     }
 }
 
+extern "C" fn before() {
+    IS_NEWS.set(true);
+}
+
 /// Logs and calls back in the parent, because in the child any lock may be held for ever.
 extern "C" fn in_parent() {
+    if !IS_NEWS.replace(false) {
+        return;
+    }
     let (policy, generation) = (Policy::for_this_thread(), Generation::current().bits());
     for resource in RESOURCES
         .iter()

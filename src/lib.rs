@@ -62,7 +62,7 @@ pub use team::Thread;
 /// What the C library needs besides the public interface, of which this is no part.
 #[doc(hidden)]
 pub mod __capi {
-    pub use crate::pool::{is_guarded, is_inside};
+    pub use crate::pool::{as_task, is_guarded, is_inside};
 
     /// Whether this process came from `_Fork` or a raw `clone`, and so may not allocate.
     #[inline]
@@ -81,6 +81,7 @@ linux_only! {
     mod chain;
     pub mod cleanup;
     pub mod fork_check;
+    mod fork_hooks;
     pub mod invoke;
     #[cfg(feature = "loader")]
     pub mod loader;
@@ -93,7 +94,8 @@ linux_only! {
         pub use crate::loader::space::mount_table;
         #[cfg(feature = "loader")]
         pub use crate::loader::{declare::DeclaredDataset, serve::serve_dataset};
-        pub use crate::invoke::function::{answer, Declared, Stopwatch};
+        pub use crate::invoke::function::Declared;
+        pub use crate::invoke::serve::{answer, Stopwatch};
         #[cfg(fuzzing)]
         pub use crate::process::fuzzing;
         pub use crate::process::{serve_before_main, Declaration, Link, Message};

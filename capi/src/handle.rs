@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::sync::MutexGuard;
 
-use forkpool::__capi::{is_inside, is_raw_child};
+use forkpool::__capi::{as_task, is_inside, is_raw_child};
 use forkpool::{ForkLocal, Pool, MAX_THREADS};
 
 use crate::executor::Executor;
@@ -138,7 +138,7 @@ impl Pthreadpool {
     /// Waits for the calls ahead of this one. `None` if it must run inline instead.
     pub(crate) fn turn(&self) -> Option<Turn<'_>> {
         let loan = self.lock()?;
-        let offered = loan.as_ref().map(|loan| loan.executor.width());
+        let offered = loan.as_ref().map(|loan| as_task(|| loan.executor.width()));
         Some(Turn {
             threads: self.count().min(offered.unwrap_or(usize::MAX)),
             pool: self

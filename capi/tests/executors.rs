@@ -118,6 +118,19 @@ fn assert_each_item_runs_once(handle: &Handle) {
 }
 
 isolated! {
+    fn a_host_that_is_asked_for_its_threads_may_use_the_handle() {
+        static HANDLE: std::sync::OnceLock<&Handle> = std::sync::OnceLock::new();
+        extern "C" fn reentrant(host: *mut c_void) -> c_int {
+            HANDLE.get().inspect(|handle| handle.assert_inline());
+            num_threads(host)
+        }
+        const REENTRANT: Callbacks = Callbacks { num_threads: Some(reentrant), ..CALLBACKS };
+        let host = Host::new(Manner::OnNewThreads, 2);
+        // SAFETY: the host lives for ever.
+        let handle = unsafe { Handle::lent(Some(&REENTRANT), host.context(), 3) };
+        HANDLE.get_or_init(|| Box::leak(Box::new(handle))).assert_width(3);
+    }
+
     fn the_count_is_the_caller_and_the_executors_threads_within_the_maximum() {
         std::env::set_var("FORKPOOL_NUM_THREADS", "4");
         let cases = [(2, 8, 3), (7, 2, 2), (0, 4, 1), (-1, 4, 1), (9, 0, 4), (1, 0, 2), (2, !0, 3)];

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::builder::InvokerBuilder as Settings;
 use super::cancel::Canceller;
 use super::error::Mishap;
-use super::function::{Report, Returned};
+use super::protocol::{Report, Returned};
 use crate::process::{wait, Encoder, Event, Wake, Worker};
 
 /// How often to look for a cancellation that cannot ring.

@@ -103,7 +103,7 @@ impl Invoker {
     {
         self.abandon_calls();
         let workers = match workers {
-            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            0 => crate::sys::cpus::available(),
             count => count,
         };
         Calls::new(self, function, inputs.into_iter(), workers, timeout.into())

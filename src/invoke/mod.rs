@@ -31,10 +31,13 @@
 mod builder;
 mod cancel;
 mod crew;
+mod declare;
 mod error;
 pub(crate) mod function;
 mod invoker;
 mod many;
+mod protocol;
+pub(crate) mod serve;
 
 pub use builder::InvokerBuilder;
 pub use cancel::Canceller;

@@ -29,14 +29,9 @@ impl<B: Wire + 'static> Loader<B> {
     pub fn builder<A: Wire + 'static>(function: DatasetFn<A, B>, argument: &A) -> LoaderBuilder<B> {
         let declared = function();
         let build = declared.build;
-        let bytes = |encoder: Encoder<'_>| {
-            let mut bytes = Vec::with_capacity(encoder.len());
-            (encoder.slices()).for_each(|slice| bytes.extend_from_slice(&slice));
-            bytes
-        };
         LoaderBuilder {
             function: declared.declaration,
-            argument: Encoder::of(argument).map(bytes),
+            argument: Encoder::of(argument).map(|encoder| encoder.to_vec()),
             batching: Batching {
                 build: Box::new(move |argument| build(argument.finish()?)),
                 decode: Box::new(|body: Decoder| body.finish().map_err(Fault::Undelivered)),

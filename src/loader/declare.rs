@@ -30,30 +30,20 @@ macro_rules! dataset_fn {
         $(#[$attribute:meta])*
         $visibility:vis fn $name:ident($($parameters:tt)*) -> $output:ty $body:block
     )*) => {$(
-        $crate::__dataset_fn! {
+        $crate::__parameters! {
+            __dataset_fn
             [$(#[$attribute])* $visibility fn $name -> $output $body] [] $($parameters)*
         }
     )*};
 }
 
-/// Splits each parameter into a pattern and a type, and then writes the function out.
+/// Writes the function out, given its parameters from `__parameters!`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __dataset_fn {
-    ($function:tt [$($done:tt)*] mut $name:ident: $type:ty $(, $($rest:tt)*)?) => {
-        $crate::__dataset_fn! { $function [$($done)* (mut $name, $type)] $($($rest)*)? }
-    };
-    ($function:tt [$($done:tt)*] $pattern:tt: $type:ty $(, $($rest:tt)*)?) => {
-        $crate::__dataset_fn! { $function [$($done)* ($pattern, $type)] $($($rest)*)? }
-    };
-    ($function:tt [$($done:tt)*] $($path:ident)::+ ($($fields:tt)*): $type:ty $(, $($rest:tt)*)?) => {
-        $crate::__dataset_fn! {
-            $function [$($done)* ($($path)::+($($fields)*), $type)] $($($rest)*)?
-        }
-    };
     (
         [$(#[$attribute:meta])* $visibility:vis fn $name:ident -> $output:ty $body:block]
-        [$(($pattern:pat, $type:ty))*]
+        [$(($argument:ident, $pattern:pat, $type:ty))*]
     ) => {
         $(#[$attribute])*
         #[allow(unused_parens, clippy::type_complexity)]

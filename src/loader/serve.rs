@@ -19,7 +19,7 @@ pub fn serve_dataset<A: Wire, B: Wire>(
     let len = (dataset.as_ref().map(|dataset| dataset.source.len())).map_err(Fault::clone);
     let mut runner = Runner::new(dataset, brief);
     let started: Started = (len, runner.has_started());
-    report(link, STARTED, &started);
+    link.report(STARTED, &started);
 
     let mut lender = Lender::default();
     let receive = |link: &mut Link| link.receive().body.finish::<Option<Request>>();
@@ -32,17 +32,17 @@ pub fn serve_dataset<A: Wire, B: Wire>(
                 .map_err(Fault::Panicked)
                 .and_then(|sent| sent.map_err(Fault::Undelivered)),
             Ok(None) => {
-                report(link, END, &());
+                link.report(END, &());
                 Ok(())
             }
             Err(fault) => Err(fault.clone()),
         };
         if let Err(fault) = sent {
-            report(link, FAULT, &fault);
+            link.report(FAULT, &fault);
         }
     }
     drop(runner);
-    report(link, END, &());
+    link.report(END, &());
 }
 
 /// Sends a batch, whose arrays stay in shared memory if they can.
@@ -61,11 +61,4 @@ fn send(link: &Link, lender: &mut Lender, batch: &impl Wire) -> Result<(), Messa
         message.put(batch)?;
     }
     link.send(&message, &[])
-}
-
-fn report(link: &Link, tag: &u8, details: &impl Wire) {
-    let mut message = Encoder::default();
-    (message.put(tag).and(message.put(details)))
-        .and_then(|()| link.send(&message, &[]))
-        .expect("a report is small");
 }

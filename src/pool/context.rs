@@ -42,6 +42,13 @@ pub fn is_inside() -> bool {
     CONTEXT.with(|context| context.inside.get())
 }
 
+/// Runs `body` as if it were a task, so that its loops run inline.
+#[inline]
+pub fn as_task<R>(body: impl FnOnce() -> R) -> R {
+    let _inside = InsidePool::enter();
+    body()
+}
+
 /// Whether this thread holds a [`NoPoolGuard`].
 pub fn is_guarded() -> bool {
     CONTEXT.with(|context| context.guards.get() > 0)

@@ -18,7 +18,7 @@ use once_cell::race::OnceBox;
 
 pub use builder::PoolBuilder;
 pub(crate) use call::Controls;
-pub use context::{is_guarded, is_inside, no_pool, with_max_threads, NoPoolGuard};
+pub use context::{as_task, is_guarded, is_inside, no_pool, with_max_threads, NoPoolGuard};
 pub use count::env_thread_count;
 pub use global::{
     available_threads, global, set_child_thread_count, set_thread_count, shutdown, thread_count,

@@ -245,3 +245,13 @@ impl fmt::Display for Tail<'_> {
         }
     }
 }
+
+/// Cuts `text` to about `limit` bytes, so that a report fits in the envelope of a frame.
+pub(crate) fn clip(mut text: String, limit: usize) -> String {
+    if text.len() > limit {
+        let end = (0..=limit).rfind(|&end| text.is_char_boundary(end));
+        text.truncate(end.unwrap_or(0));
+        text.push('…');
+    }
+    text
+}

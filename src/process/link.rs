@@ -1,105 +1,23 @@
 //! The worker's end of the channel. It blocks: the parent is the side with deadlines.
 
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::BorrowedFd;
-use std::sync::Mutex;
 
-use super::error::{is_hang_up, MessageError};
+use super::error::MessageError;
 use super::frame::{Header, Inbox, Kind, Message};
 use super::logging::Forwarding;
-use super::outgoing::Outgoing;
+use super::sender::{give_up, Sender};
 use super::spin::Spinner;
-use super::wire::Encoder;
-use crate::fork::Generation;
-use crate::sync::lock;
-use crate::sys;
-use crate::sys::process::current::{self, Group};
-use crate::sys::process::socket::{Blocking, Socket};
-
-/// The exit code of a worker that cannot go on: `EX_SOFTWARE`.
-const GAVE_UP: i32 = 70;
-
-/// Ends the worker, with a line that the parent finds in the tail of its standard error.
-pub(super) fn give_up(reason: impl std::fmt::Display) -> ! {
-    sys::write_stderr(format!("forkpool worker: {reason}\n").as_bytes());
-    current::exit_now(GAVE_UP)
-}
-
-/// Cuts `text` to about `limit` bytes, so that a report fits in the envelope of a frame.
-pub(crate) fn clip(mut text: String, limit: usize) -> String {
-    if text.len() > limit {
-        let end = (0..=limit).rfind(|&end| text.is_char_boundary(end));
-        text.truncate(end.unwrap_or(0));
-        text.push('…');
-    }
-    text
-}
-
-/// Sends whole frames, from any thread of the worker.
-#[derive(Debug)]
-pub(super) struct Sender {
-    pub(super) socket: Socket,
-    /// The group that dies with this worker.
-    pub(super) group: Group,
-    /// A child that the function forks must keep off the channel, and off this lock.
-    generation: Generation,
-    turn: Mutex<()>,
-}
-
-impl Sender {
-    pub(super) fn new(socket: Socket) -> Self {
-        Self {
-            socket,
-            group: Group::current(),
-            generation: Generation::current(),
-            turn: Mutex::new(()),
-        }
-    }
-
-    fn is_inherited(&self) -> bool {
-        self.generation != Generation::current()
-    }
-
-    /// After an error, nothing was sent.
-    pub(super) fn send(
-        &self,
-        kind: Kind,
-        body: &Encoder<'_>,
-        descriptors: &[BorrowedFd<'_>],
-    ) -> Result<(), MessageError> {
-        if self.is_inherited() {
-            return Ok(());
-        }
-        let header = Header::new(kind, body, descriptors.len(), usize::MAX)?.to_bytes();
-        let mut frame = Outgoing::frame(&header, body, descriptors);
-        let _turn = lock(&self.turn);
-        while !frame.is_sent() {
-            match frame.send_some(&self.socket, Blocking::Yes) {
-                Ok(()) => {}
-                // The descriptors were refused, and so the first byte with them.
-                Err(error) if !frame.descriptors.is_empty() && !is_hang_up(&error) => {
-                    return Err(MessageError::of_channel(&error, body.len()));
-                }
-                Err(error) => self.fail(&error),
-            }
-        }
-        Ok(())
-    }
-
-    fn fail(&self, error: &io::Error) -> ! {
-        if is_hang_up(error) {
-            self.group.kill_with_self();
-        }
-        give_up(format_args!(
-            "the channel to the parent is unusable: {error}"
-        ))
-    }
-}
+use super::stdout::Stdout;
+use super::wire::{Encoder, Wire};
+use crate::sys::process::current;
+use crate::sys::process::socket::Blocking;
 
 /// What a declared function has to talk to its caller. If the parent goes away, the process ends.
 pub struct Link {
     sender: &'static Sender,
     forwarding: Forwarding,
+    stdout: Stdout,
     inbox: Inbox,
     spinner: Spinner,
     message_limit: usize,
@@ -110,6 +28,7 @@ impl Link {
         Self {
             sender,
             forwarding: Forwarding::install(sender),
+            stdout: Stdout::new(),
             inbox: Inbox::new(0),
             spinner: Spinner::default(),
             message_limit: 0,
@@ -135,10 +54,16 @@ impl Link {
     ) -> Result<(), MessageError> {
         self.leave_if_forked();
         Header::new(Kind::Message, body, descriptors.len(), self.message_limit)?;
-        // A worker ends by `SIGKILL`, which flushes nothing.
-        let _ = io::stdout().flush();
-        current::flush_c_stdout();
+        self.stdout.flush();
         self.sender.send(Kind::Message, body, descriptors)
+    }
+
+    /// Sends one of the library's own reports, all of which fit in a frame's envelope.
+    pub(crate) fn report(&self, tag: &u8, details: &impl Wire) {
+        let mut report = Encoder::default();
+        (report.put(tag).and(report.put(details)))
+            .and_then(|()| self.send(&report, &[]))
+            .expect("a report is small");
     }
 
     /// Waits for the caller's next message.

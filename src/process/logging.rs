@@ -2,9 +2,10 @@
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use super::clip;
 use super::error::MessageError;
 use super::frame::Kind;
-use super::link::{clip, Sender};
+use super::sender::Sender;
 use super::wire::{Decoder, Encoder};
 
 /// The level, target, text, module, file and line.

@@ -8,9 +8,9 @@
 //!
 //! | Side | Modules |
 //! |---|---|
-//! | Both | `wire` (values), `frame` and `outgoing` (the stream), `handshake`, `registry`, `logging`, `spin` |
+//! | Both | `wire` (values), `frame` and `outgoing` (the stream), `handshake`, `registry` and `parameters` (declarations), `logging`, `spin` |
 //! | Parent | `launcher`, `worker`, `outbox`, `stderr`, `wait` |
-//! | Worker | `serve`, `link`, `watchdog`, `panic` |
+//! | Worker | `serve`, `link`, `sender`, `stdout`, `watchdog`, `panic` |
 
 mod error;
 mod frame;
@@ -23,11 +23,14 @@ mod logging;
 mod outbox;
 mod outgoing;
 mod panic;
+mod parameters;
 #[cfg_attr(test, macro_use)]
 mod registry;
+mod sender;
 mod serve;
 mod spin;
 mod stderr;
+mod stdout;
 #[cfg(test)]
 mod tests;
 mod wait;
@@ -35,11 +38,10 @@ mod watchdog;
 mod wire;
 mod worker;
 
-pub(crate) use error::{Death, Failure, Panic, Tail};
+pub(crate) use error::{clip, Death, Failure, Panic, Tail};
 pub use error::{MessageError, StartError};
 pub use frame::Message;
 pub use launcher::Launcher;
-pub(crate) use link::clip;
 pub use link::Link;
 pub(crate) use panic::catch;
 pub use registry::Declaration;

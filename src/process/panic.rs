@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use super::error::{MessageError, Panic};
 use super::frame::Kind;
-use super::link::Sender;
+use super::sender::Sender;
 use super::{clip, Codec, Decoder, Encoder};
 use crate::sync::lock;
 use crate::ForkLocal;

@@ -2,8 +2,9 @@
 
 use super::frame::Kind;
 use super::launcher::Ticket;
-use super::link::{give_up, Link, Sender};
+use super::link::Link;
 use super::registry::{declarations, fingerprint, Declaration};
+use super::sender::{give_up, Sender};
 use super::{handshake, panic, watchdog};
 use crate::sys::process::current;
 use crate::sys::process::socket::Socket;

@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 use std::os::unix::process::parent_id;
 use std::time::Duration;
 
-use super::link::Sender;
+use super::sender::Sender;
 use crate::sys;
 use crate::sys::process::child::open_pidfd;
 use crate::sys::process::current::exists;

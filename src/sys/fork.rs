@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU32;
 
-type Hook = extern "C" fn();
+pub(crate) type Hook = extern "C" fn();
 
 /// Has the hooks run on the forking thread around every later `fork()`. False if the C library is
 /// out of memory.

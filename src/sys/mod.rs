@@ -1,4 +1,5 @@
-//! System calls and processor features, typed. No other module names an operating system.
+//! System calls and processor features, typed. No other module is compiled by platform, save
+//! through the macros here.
 #![allow(unsafe_code)]
 
 /// Compiles the items inside only on Linux.

@@ -6,6 +6,7 @@ use std::io;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
@@ -16,7 +17,7 @@ const STACK_ROUNDING: usize = 64 << 10;
 
 /// The signals that a thread's own instructions raise. Blocked, they would bypass the host's
 /// handlers and kill the process.
-const SYNCHRONOUS_SIGNALS: [libc::c_int; 7] = [
+pub(super) const SYNCHRONOUS_SIGNALS: [libc::c_int; 7] = [
     libc::SIGABRT,
     libc::SIGBUS,
     libc::SIGFPE,
@@ -25,6 +26,15 @@ const SYNCHRONOUS_SIGNALS: [libc::c_int; 7] = [
     libc::SIGSYS,
     libc::SIGTRAP,
 ];
+
+/// Relaxed: it publishes nothing.
+static RUNNING: AtomicUsize = AtomicUsize::new(0);
+
+/// How many threads from [`spawn`] are running their body. A forked child also counts its parent's.
+#[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]
+pub(crate) fn running() -> usize {
+    RUNNING.load(Relaxed)
+}
 
 /// A running thread. Dropping it detaches. A forked child must forget one that it inherits.
 #[derive(Debug)]
@@ -141,7 +151,9 @@ extern "C" fn enter(start: *mut c_void) -> *mut c_void {
     let mut start = unsafe { Box::from_raw(start.cast::<Start>()) };
     os::set_name(&start.name);
     if let Some(body) = start.body.take() {
+        RUNNING.fetch_add(1, Relaxed);
         std::mem::forget(catch_unwind(AssertUnwindSafe(body)));
+        RUNNING.fetch_sub(1, Relaxed);
     }
     os::id() as *mut c_void
 }

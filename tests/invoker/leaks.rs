@@ -71,9 +71,9 @@ pub fn check_that_a_worker_inherits_nothing() {
     }
     let mut invoker = Invoker::new();
     let held = descriptors(worker_of(&mut invoker));
-    // The standard three, the channel, and the watchdog's pidfd.
+    // The standard three, the channel, the watchdog's pidfd, and the folder of its threads.
     assert!(
-        held.len() <= 5 && held[0].1 == "/dev/null" && held[3].1.starts_with("socket:"),
+        held.len() <= 6 && held[0].1 == "/dev/null" && held[3].1.starts_with("socket:"),
         "{held:?}"
     );
     assert!(

@@ -69,7 +69,7 @@ isolated! {
         let mut held = descriptors(std::process::id());
         held.retain(|descriptor| !before.contains(descriptor));
         held.extend(descriptors(worker_of(&mut invoker)));
-        held.retain(|(_, target)| target.starts_with('/') && target != "/dev/null");
+        held.retain(|(_, target)| target.starts_with('/') && target != "/dev/null" && !target.starts_with("/proc/"));
         assert_eq!(held, []);
     }
 

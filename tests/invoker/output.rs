@@ -24,6 +24,19 @@ forkpool::timed_fn! {
         Ok(std::io::stdin().read(&mut [0]).unwrap())
     }
 
+    /// Prints beside a thread of its own, which may keep standard output locked for ever.
+    fn print_in_company(locks: bool) -> Result<(), ()> {
+        print!("rust ");
+        unsafe { libc::printf(c"c ".as_ptr()) };
+        let (tell, hear) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            let _locked = locks.then(|| std::io::stdout().lock());
+            tell.send(()).unwrap();
+            stall()
+        });
+        hear.recv().map_err(drop)
+    }
+
     fn print_lines(count: u32) -> Result<(), ()> {
         let text: String = (0..count).map(|line| format!("{line}\n")).collect();
         eprint!("{text}");
@@ -119,6 +132,19 @@ isolated! {
             (0..2).for_each(|_| assert_eq!(invoker.call(chatter, &(), AMPLE).unwrap().value, 0));
         });
         assert_eq!(printed, ["rust c rust c ", "error error "]);
+    }
+
+    fn prints_arrive_while_the_function_has_left_a_thread() {
+        let printed = printed_by(|| _ = Invoker::new().call(print_in_company, &false, AMPLE).unwrap());
+        assert_eq!(printed[0], "rust c ");
+    }
+
+    fn a_thread_that_keeps_standard_output_locked_holds_up_no_reply() {
+        printed_by(|| {
+            let mut invoker = Invoker::new();
+            invoker.call(print_in_company, &true, AMPLE).unwrap();
+            (0..3).for_each(|_| assert_eq!(invoker.call(echo, &vec![1], AMPLE).unwrap().value, [1]));
+        });
     }
 
     fn nothing_is_printed_when_forwarding_is_off_or_by_the_library_itself() {

@@ -137,12 +137,16 @@ impl<'a> Encoder<'a> {
             .map(IoSlice::new)
     }
 
-    /// A copy of the message, to be read in this process.
-    pub(crate) fn to_decoder(&self) -> Decoder {
+    pub(crate) fn to_vec(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.len());
         self.slices()
             .for_each(|slice| bytes.extend_from_slice(&slice));
-        Decoder::new(bytes)
+        bytes
+    }
+
+    /// A copy of the message, to be read in this process.
+    pub(crate) fn to_decoder(&self) -> Decoder {
+        Decoder::new(self.to_vec())
     }
 }
 

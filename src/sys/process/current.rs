@@ -1,9 +1,13 @@
 //! Asking about this process, and changing it.
 
 use std::ffi::CStr;
+use std::fs::File;
 use std::io;
+use std::os::fd::IntoRawFd;
+use std::os::unix::fs::MetadataExt;
 
 use super::check;
+use super::descriptor::adopt;
 
 /// Whether the program runs with more rights than its caller: set-uid, or with capabilities.
 pub(crate) fn is_privileged() -> bool {
@@ -62,6 +66,23 @@ pub(crate) fn advise_huge_pages<T>(buffer: &mut [T]) {
         let size = (size_of_val(buffer) - skipped) / HUGE_PAGE * HUGE_PAGE;
         // SAFETY: the range lies in `buffer`, and the advice changes no content. It may be refused.
         unsafe { libc::madvise(start.add(skipped).cast(), size, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// Counts this process's threads, in one system call.
+pub(crate) struct Census(File);
+
+impl Census {
+    /// `None` without `/proc`.
+    pub(crate) fn new() -> Option<Self> {
+        let folder = File::open("/proc/self/task").ok()?.into_raw_fd();
+        // SAFETY: the descriptor is open, and its `File` has let go of it.
+        Some(Self(unsafe { adopt(folder) }.ok()?.into()))
+    }
+
+    pub(crate) fn threads(&self) -> Option<usize> {
+        // The folder has a link for each thread, and two of its own.
+        (self.0.metadata().ok()?.nlink() as usize).checked_sub(2)
     }
 }
 

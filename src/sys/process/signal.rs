@@ -45,11 +45,7 @@ impl Fatal {
 
     /// Whether it reports a fault of the thread that gets it, which therefore cannot go on.
     pub(crate) fn is_fault(self) -> bool {
-        use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-        matches!(
-            self.0,
-            SIGABRT | SIGBUS | SIGFPE | SIGILL | SIGSEGV | SIGSYS | SIGTRAP
-        )
+        crate::sys::thread::SYNCHRONOUS_SIGNALS.contains(&self.0)
     }
 
     /// Puts the earlier action back, and has it act on the calling thread.

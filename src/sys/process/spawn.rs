@@ -87,9 +87,9 @@ fn environment_with(changes: &[CString]) -> Vec<*const c_char> {
     // for the host not to change it meanwhile; the lock of `std` may be held for ever after a fork.
     unsafe {
         let mut next = environ;
-        while !next.is_null() && !(*next).is_null() {
-            if !is_in(CStr::from_ptr(*next), changes) {
-                entries.push(*next);
+        while let Some(entry) = next.as_ref().copied().filter(|entry| !entry.is_null()) {
+            if !is_in(CStr::from_ptr(entry), changes) {
+                entries.push(entry);
             }
             next = next.add(1);
         }

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::Serialize;
 
 use super::{Codec, Decoder, Encoder, MessageError};
-use crate::process::link::clip;
+use crate::process::error::clip;
 
 /// Lets any type that implements serde's `Serialize` and `Deserialize` travel to and from a worker.
 ///

@@ -1,0 +1,85 @@
+//! What any thread of a worker may do with the channel: send a frame, or give up.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::Mutex;
+
+use super::error::{is_hang_up, MessageError};
+use super::frame::{Header, Kind};
+use super::outgoing::Outgoing;
+use super::wire::Encoder;
+use crate::fork::Generation;
+use crate::sync::lock;
+use crate::sys;
+use crate::sys::process::current::{self, Group};
+use crate::sys::process::socket::{Blocking, Socket};
+
+/// The exit code of a worker that cannot go on: `EX_SOFTWARE`.
+const GAVE_UP: i32 = 70;
+
+/// Ends the worker, with a line that the parent finds in the tail of its standard error.
+pub(super) fn give_up(reason: impl std::fmt::Display) -> ! {
+    sys::write_stderr(format!("forkpool worker: {reason}\n").as_bytes());
+    current::exit_now(GAVE_UP)
+}
+
+/// Sends whole frames, from any thread of the worker.
+#[derive(Debug)]
+pub(super) struct Sender {
+    pub(super) socket: Socket,
+    /// The group that dies with this worker.
+    pub(super) group: Group,
+    /// A child that the function forks must keep off the channel, and off this lock.
+    generation: Generation,
+    turn: Mutex<()>,
+}
+
+impl Sender {
+    pub(super) fn new(socket: Socket) -> Self {
+        Self {
+            socket,
+            group: Group::current(),
+            generation: Generation::current(),
+            turn: Mutex::new(()),
+        }
+    }
+
+    pub(super) fn is_inherited(&self) -> bool {
+        self.generation != Generation::current()
+    }
+
+    /// After an error, nothing was sent.
+    pub(super) fn send(
+        &self,
+        kind: Kind,
+        body: &Encoder<'_>,
+        descriptors: &[BorrowedFd<'_>],
+    ) -> Result<(), MessageError> {
+        if self.is_inherited() {
+            return Ok(());
+        }
+        let header = Header::new(kind, body, descriptors.len(), usize::MAX)?.to_bytes();
+        let mut frame = Outgoing::frame(&header, body, descriptors);
+        let _turn = lock(&self.turn);
+        while !frame.is_sent() {
+            match frame.send_some(&self.socket, Blocking::Yes) {
+                Ok(()) => {}
+                // The descriptors were refused, and so the first byte with them.
+                Err(error) if !frame.descriptors.is_empty() && !is_hang_up(&error) => {
+                    return Err(MessageError::of_channel(&error, body.len()));
+                }
+                Err(error) => self.fail(&error),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn fail(&self, error: &io::Error) -> ! {
+        if is_hang_up(error) {
+            self.group.kill_with_self();
+        }
+        give_up(format_args!(
+            "the channel to the parent is unusable: {error}"
+        ))
+    }
+}

@@ -1,0 +1,83 @@
+//! Flushing a worker's standard output, since the `SIGKILL` that ends a worker flushes nothing.
+//!
+//! std cannot try its lock, and a thread that a function has left behind may keep it for ever. So
+//! while there is any such thread, another one does the flushing, and is waited for only so long.
+
+use std::cell::OnceCell;
+use std::io::{self, Write};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use crate::sync::lock;
+use crate::sys::process::current::{self, Census};
+use crate::sys::thread;
+
+const PATIENCE: Duration = Duration::from_millis(200);
+
+pub(super) struct Stdout {
+    census: Option<Census>,
+    /// Holds `None` if its thread was refused.
+    flusher: OnceCell<Option<Arc<Flusher>>>,
+}
+
+impl Stdout {
+    pub(super) fn new() -> Self {
+        Self {
+            census: Census::new(),
+            flusher: OnceCell::new(),
+        }
+    }
+
+    pub(super) fn flush(&self) {
+        let threads = self.census.as_ref().and_then(Census::threads);
+        let has_strangers = threads.is_some_and(|threads| threads > 1 + thread::running());
+        match has_strangers.then(|| self.flusher.get_or_init(Flusher::start)) {
+            Some(Some(flusher)) => flusher.ask(),
+            _ => flush_here(),
+        }
+    }
+}
+
+fn flush_here() {
+    let _ = io::stdout().flush();
+    current::flush_c_stdout();
+}
+
+#[derive(Default)]
+struct Flusher {
+    is_busy: Mutex<bool>,
+    changed: Condvar,
+}
+
+impl Flusher {
+    fn start() -> Option<Arc<Self>> {
+        let this = Arc::new(Self::default());
+        let shared = this.clone();
+        let started = thread::spawn("forkpool-flush", 0, Box::new(move || shared.serve()));
+        started.ok().map(|_| this)
+    }
+
+    fn serve(&self) {
+        loop {
+            drop(
+                self.changed
+                    .wait_while(lock(&self.is_busy), |is_busy| !*is_busy),
+            );
+            flush_here();
+            *lock(&self.is_busy) = false;
+            self.changed.notify_all();
+        }
+    }
+
+    /// It does not wait while an earlier flush is stuck.
+    fn ask(&self) {
+        let mut is_busy = lock(&self.is_busy);
+        if !std::mem::replace(&mut *is_busy, true) {
+            self.changed.notify_all();
+            drop(
+                self.changed
+                    .wait_timeout_while(is_busy, PATIENCE, |is_busy| *is_busy),
+            );
+        }
+    }
+}
