@@ -15,8 +15,11 @@ const VOTES: i8 = 4;
 /// A call is balanced if the caller's items and its time are within one part in this many of its
 /// share's.
 const TOLERANCE: usize = 8;
-/// How many balanced calls in a row make a loop even.
-const BALANCED_CALLS: u8 = 3;
+/// The fewest and the most balanced calls that a loop needs before it is even.
+const PROBATION: [u16; 2] = [3, 1024];
+/// An even call is reckoned to save this many nanoseconds, or one part in `SAVED_PART` if more.
+const SAVED_NANOS: u64 = 250;
+const SAVED_PART: u64 = 128;
 /// A wait this long, in nanoseconds, is no sign of imbalance: news takes time between cores.
 const SHORT_WAIT: u64 = 1_000;
 /// An even job's last run is one to two times this long. No thief would come for less.
@@ -39,20 +42,28 @@ pub(crate) struct Effort {
 }
 
 /// What is known about the balance of one loop.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Balance {
     /// The caller's items beyond an equal share.
     lead: i32,
     votes: i8,
-    balanced_calls: u8,
     halvings: u8,
+    /// Balanced calls until the loop is even.
+    probation: u16,
 }
 
 impl Balance {
+    pub(super) const UNKNOWN: Self = Self {
+        lead: 0,
+        votes: 0,
+        halvings: 0,
+        probation: PROBATION[0],
+    };
+
     /// If the loop is even, how often a thread halves its share before it takes the rest.
     #[inline]
     pub(super) fn halvings(self) -> Option<u8> {
-        (self.balanced_calls == BALANCED_CALLS).then_some(self.halvings)
+        (self.probation == 0).then_some(self.halvings)
     }
 
     /// Cuts `items` into at least two `shares`. The caller's is within half of an equal one.
@@ -69,15 +80,25 @@ impl Balance {
 
     #[inline]
     pub(super) fn after(mut self, effort: Effort) -> Self {
-        self.halvings = (effort.nanos / LAST_RUN).max(1).ilog2() as u8;
-        self.balanced_calls = match effort.is_balanced() {
-            true => BALANCED_CALLS.min(self.balanced_calls + 1),
-            false => 0,
+        self.probation = match (effort.is_balanced(), self.probation) {
+            (true, calls) => calls.saturating_sub(1),
+            (false, 0) => self.calls_to_make_up(effort.lag.unsigned_abs()),
+            (false, calls) => calls.max(PROBATION[0]),
         };
+        self.halvings = (effort.nanos / LAST_RUN).max(1).ilog2() as u8;
         if effort.helped {
             self.vote(effort);
         }
         self
+    }
+
+    /// How many even calls save the `nanos` that a wrong forecast may have cost. Waiting that long
+    /// for the next forecast keeps a loop that upsets each one from losing much.
+    #[cold]
+    fn calls_to_make_up(self, nanos: u64) -> u16 {
+        let saved = SAVED_NANOS.max((LAST_RUN << self.halvings) / SAVED_PART);
+        let [fewest, most] = PROBATION;
+        (nanos / saved).clamp(fewest.into(), most.into()) as u16
     }
 
     #[inline]
@@ -96,18 +117,19 @@ impl Balance {
 
     #[inline]
     pub(super) fn pack(self) -> u64 {
-        let small = [self.votes as u8, self.balanced_calls, self.halvings, 0];
+        let [low, high] = self.probation.to_le_bytes();
+        let small = [self.votes as u8, self.halvings, low, high];
         u64::from(self.lead as u32) << 32 | u64::from(u32::from_le_bytes(small))
     }
 
     #[inline]
     pub(super) fn unpack(word: u64) -> Self {
-        let [votes, balanced_calls, halvings, _] = (word as u32).to_le_bytes();
+        let [votes, halvings, low, high] = (word as u32).to_le_bytes();
         Self {
             lead: (word >> 32) as i32,
             votes: votes as i8,
-            balanced_calls,
             halvings,
+            probation: u16::from_le_bytes([low, high]),
         }
     }
 }
@@ -152,7 +174,7 @@ mod tests {
     /// The caller's share in each of 200 calls on two threads that never steal. Their items take
     /// `nanos`, and the worker starts `late`.
     fn shares(items: usize, nanos: [u64; 2], late: u64) -> Vec<usize> {
-        let mut balance = Balance::default();
+        let mut balance = Balance::UNKNOWN;
         let call = |_| {
             let share = balance.split(items, 2).callers;
             let ours = share as u64 * nanos[0];
@@ -198,7 +220,7 @@ mod tests {
     fn stealing_moves_the_share_whatever_the_times_say() {
         for (ran, lag, moved) in [(65, -9000, 66), (63, 9000, 62)] {
             let effort = Effort { ran, lag, ..LEVEL };
-            let mut balance = (0..VOTES).fold(Balance::default(), |it, _| it.after(effort));
+            let mut balance = (0..VOTES).fold(Balance::UNKNOWN, |it, _| it.after(effort));
             assert_eq!(balance.split(128, 2).callers, moved);
         }
     }
@@ -212,7 +234,7 @@ mod tests {
             ..late
         };
         let efforts = [late, LEVEL, unaided].into_iter().cycle().take(300);
-        assert_eq!(efforts.fold(Balance::default(), Balance::after).lead, 0);
+        assert_eq!(efforts.fold(Balance::UNKNOWN, Balance::after).lead, 0);
     }
 
     #[test]
@@ -232,12 +254,51 @@ mod tests {
             },
         ];
         for upset in upsets {
-            let mut balance = Balance::default();
+            let mut balance = Balance::UNKNOWN;
             let halvings = [LEVEL, LEVEL, LEVEL, LEVEL, upset, LEVEL].map(|effort| {
                 balance = balance.after(effort);
                 balance.halvings()
             });
             assert_eq!(halvings, [None, None, Some(3), Some(3), None, None]);
+        }
+    }
+
+    #[test]
+    fn a_little_waiting_or_stealing_is_no_upset() {
+        let short = Effort {
+            nanos: 500,
+            lag: 1000,
+            ..LEVEL
+        };
+        let few = Effort {
+            share: 4,
+            ran: 5,
+            ..LEVEL
+        };
+        for effort in [
+            short,
+            few,
+            Effort {
+                ran: 56,
+                lag: -2500,
+                ..LEVEL
+            },
+        ] {
+            assert!(effort.is_balanced(), "{effort:?}");
+        }
+    }
+
+    #[test]
+    fn the_more_a_wrong_forecast_cost_the_later_the_next_comes() {
+        for (lag, calls) in [(2600, 10), (-50_000, 200), (i64::MAX, 1024)] {
+            let upset = Effort { lag, ..LEVEL };
+            let efforts = [LEVEL, LEVEL, LEVEL, upset, upset].into_iter();
+            let mut balance = efforts.fold(Balance::UNKNOWN, Balance::after);
+            let is_even = |_: &usize| {
+                balance = Balance::unpack(balance.pack()).after(LEVEL);
+                balance.halvings().is_some()
+            };
+            assert_eq!((1..2000).find(is_even), Some(calls));
         }
     }
 
@@ -252,14 +313,14 @@ mod tests {
         };
         let balance = [unaided; 3]
             .into_iter()
-            .fold(Balance::default(), Balance::after);
+            .fold(Balance::UNKNOWN, Balance::after);
         assert_eq!(balance.halvings(), Some(0));
     }
 
     #[test]
     fn no_count_or_time_overflows() {
         for lag in [i64::MIN, i64::MAX] {
-            let mut balance = Balance::default();
+            let mut balance = Balance::UNKNOWN;
             for _ in 0..100 {
                 let share = balance.split(usize::MAX, 2).callers;
                 assert!(share.abs_diff(usize::MAX.div_ceil(2)) <= usize::MAX / 4);

@@ -98,7 +98,7 @@ impl Pace {
             _ if self.items == 0 => (),
             Outlook::Even(halvings) => {
                 let last = self.share.checked_shr(halvings.into()).unwrap_or(0);
-                return if left - left / 3 <= last { left } else { most };
+                return if left <= last { left } else { most };
             }
             // One short run gives a worker that time, if the items have grown.
             Outlook::Brief if self.items == 1 => return most.min(ALIGNMENT - 1),
@@ -211,6 +211,7 @@ mod tests {
     fn an_even_share_is_halved_as_often_as_forecast() {
         assert!(runs(Outlook::Even(0), 99).eq([1, 999]));
         assert!(runs(Outlook::Even(3), 99).eq([1, 500, 250, 125, 124]));
+        assert!(runs(Outlook::Even(4), 99).skip(4).eq([62, 62]));
         assert_eq!(runs(Outlook::Even(200), 99).count(), 11);
     }
 

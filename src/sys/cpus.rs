@@ -108,3 +108,18 @@ mod os {
 
     pub(crate) fn pin_to(_cpu: usize) {}
 }
+
+#[cfg(all(test, target_os = "linux", not(any(loom, miri))))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_that_is_pinned_counts_one_processor() {
+        let pinned = std::thread::spawn(|| {
+            assert!(simultaneous() >= available());
+            pin_to(pinning_order()[0]);
+            simultaneous()
+        });
+        assert_eq!(pinned.join().unwrap(), 1);
+    }
+}

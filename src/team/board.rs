@@ -12,7 +12,7 @@ use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicUsize, Padded, Queue};
 
-/// How many callers can use a team at once without allocating.
+/// How many callers can use a team at once without allocating in each call.
 pub(crate) const SLOTS: usize = if cfg!(all(test, loom)) { 2 } else { 8 };
 
 /// What one worker has looked at.
@@ -28,7 +28,7 @@ pub(super) struct Board {
     /// A lone caller uses this slot, and then workers poll no other.
     first: Slot,
     /// Built when a job first needs it: each page that a forked child touches costs it a fault. That
-    /// comes before the job's `post`, so whatever orders the job orders this too.
+    /// comes before `post` adds to `overlap` and fences, and so is ordered as the job is.
     annexe: OnceBox<Annexe>,
     threads: usize,
     /// The workers' seats in the open jobs outside the first slot, and one for each excused worker.

@@ -76,6 +76,16 @@ mod on_threads {
         }
     }
 
+    fn request(body: &(impl Fn(Range<usize>, Thread) + Sync), items: usize) -> Request<'_> {
+        Request {
+            task: Task::new(body),
+            items,
+            width: THREADS.min(items),
+            spin_after: true,
+            merges: false,
+        }
+    }
+
     /// Runs a job, perhaps with a `planted` outlook, and returns its notice.
     fn post(
         team: &Team,
@@ -83,13 +93,7 @@ mod on_threads {
         items: usize,
         planted: Option<Outlook>,
     ) -> Job {
-        let request = Request {
-            task: Task::new(body),
-            items,
-            width: THREADS.min(items),
-            spin_after: true,
-            merges: false,
-        };
+        let request = request(body, items);
         planted.inspect(|&outlook| plant(team, &request, outlook));
         // SAFETY: this thread is the team's only caller.
         unsafe { team.run(Some(0), request) }.unwrap();
@@ -145,6 +149,36 @@ mod on_threads {
                 post(&team, &body, ITEMS, None).plan.callers
             });
             assert!({ callers }.any(|callers| callers == share));
+            dismiss(team);
+        }
+    }
+
+    #[test]
+    fn a_loop_is_no_longer_even_once_the_workers_have_ended_long_before_the_caller() {
+        let (team, ended) = (team(THREADS), AtomicUsize::new(0));
+        let body = |run: Range<usize>, _: Thread| {
+            if run.start == 0 {
+                until(|| ended.load(Relaxed) % THREADS == THREADS - 1);
+                std::thread::sleep(Duration::from_millis(300));
+            }
+            ended.fetch_add(run.len(), Relaxed);
+        };
+        post(&team, &body, THREADS, Some(Outlook::Even(0)));
+        assert_eq!(post(&team, &body, THREADS, None).outlook, Outlook::Unknown);
+        dismiss(team);
+    }
+
+    /// The models cannot show this: their teams have room for overlapping jobs from the start.
+    #[test]
+    fn a_teams_first_job_gets_every_thread_in_any_slot() {
+        for (cores, slot) in [(THREADS, Some(1)), (THREADS, None), (1, Some(1)), (1, None)] {
+            let (team, started) = (team(cores), AtomicUsize::new(0));
+            let body = |run: Range<usize>, _: Thread| {
+                started.fetch_add(run.len(), Relaxed);
+                until(|| started.load(Relaxed) == THREADS);
+            };
+            // SAFETY: this thread is the team's only caller.
+            unsafe { team.run(slot, request(&body, THREADS)) }.unwrap();
             dismiss(team);
         }
     }

@@ -14,10 +14,9 @@ use crate::sync::{spin, Moment};
 const FAN_OUT: usize = 2;
 /// After this many waits in a row that spinning could not have covered, a worker spins briefly.
 const LONG_WAITS: u8 = 2;
-/// A worker joins a brief job only after this long.
+/// A worker joins a brief job only after this long. Any longer, and the caller of one that has grown
+/// would have claimed it all.
 const BRIEF_NANOS: u64 = 1_500;
-/// The longest that it keeps away from a stream of them.
-const MOST_ALOOF: u64 = 6_000;
 /// The first surplus worker looks at the jobs after a nap of the first length. While they come and
 /// go without it, its naps double, up to the second.
 const NAPS: [Duration; 2] = [Duration::from_micros(100), Duration::from_millis(1)];
@@ -117,11 +116,8 @@ impl<'a> Worker<'a> {
     /// costs its caller a cache miss, so the more brief jobs there have been, the rarer the looks.
     fn outlasts_forecast(&mut self, slot: &Slot, job: &Job) -> bool {
         spin(self.aloof_nanos, || None::<()>);
-        let rest = BRIEF_NANOS.saturating_sub(self.aloof_nanos);
-        // Past `BRIEF_NANOS`, the job that ends the stream is kept waiting for at most an eighth
-        // of the stream's time.
-        let doubled = (2 * self.aloof_nanos).clamp(BRIEF_NANOS / 16, BRIEF_NANOS);
-        self.aloof_nanos = doubled.max(self.aloof_nanos * 9 / 8).min(MOST_ALOOF);
+        let rest = BRIEF_NANOS - self.aloof_nanos;
+        self.aloof_nanos = (2 * self.aloof_nanos).clamp(BRIEF_NANOS / 16, BRIEF_NANOS);
         spin(rest, || (slot.base() != job.plan.base).then_some(())).is_none() && slot.has_items(job)
     }
 
