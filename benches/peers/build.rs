@@ -32,6 +32,8 @@ fn main() {
             // Like rustc, never fuse a multiply with an add.
             .arg("-ffp-contract=off")
             .args(["-std=c++17", "-DNDEBUG", "-shared", "-fvisibility=hidden"])
+            // A short loop that straddles a cache line can take twice as long.
+            .arg("-falign-loops=64")
             .args(&features)
             .arg(format!("native/{source}.cpp"))
             .args(flags)
