@@ -15,8 +15,10 @@ const VOTES: i8 = 4;
 /// A call is balanced if the caller's items and its time are within one part in this many of its
 /// share's.
 const TOLERANCE: usize = 8;
-/// The fewest and the most balanced calls that a loop needs before it is even.
-const PROBATION: [u16; 2] = [3, 1024];
+/// How many balanced calls in a row a loop needs to be even.
+const BALANCED_CALLS: u8 = 3;
+/// The most credit that a loop can have, or owe.
+const MOST_CREDIT: i16 = 1024;
 /// An even call is reckoned to save this many nanoseconds, or one part in `SAVED_PART` if more.
 const SAVED_NANOS: u64 = 250;
 const SAVED_PART: u64 = 128;
@@ -42,28 +44,23 @@ pub(crate) struct Effort {
 }
 
 /// What is known about the balance of one loop.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Balance {
     /// The caller's items beyond an equal share.
     lead: i32,
     votes: i8,
     halvings: u8,
-    /// Balanced calls until the loop is even.
-    probation: u16,
+    balanced_calls: u8,
+    /// A balanced call earns one, and an even call that goes wrong pays for the time that it lost.
+    /// No loop is even while it owes, so forecasts cannot cost much more than they save.
+    credit: i16,
 }
 
 impl Balance {
-    pub(super) const UNKNOWN: Self = Self {
-        lead: 0,
-        votes: 0,
-        halvings: 0,
-        probation: PROBATION[0],
-    };
-
     /// If the loop is even, how often a thread halves its share before it takes the rest.
     #[inline]
     pub(super) fn halvings(self) -> Option<u8> {
-        (self.probation == 0).then_some(self.halvings)
+        (self.balanced_calls == BALANCED_CALLS && self.credit >= 0).then_some(self.halvings)
     }
 
     /// Cuts `items` into at least two `shares`. The caller's is within half of an equal one.
@@ -80,11 +77,15 @@ impl Balance {
 
     #[inline]
     pub(super) fn after(mut self, effort: Effort) -> Self {
-        self.probation = match (effort.is_balanced(), self.probation) {
-            (true, calls) => calls.saturating_sub(1),
-            (false, 0) => self.calls_to_make_up(effort.lag.unsigned_abs()),
-            (false, calls) => calls.max(PROBATION[0]),
-        };
+        if effort.is_balanced() {
+            self.balanced_calls = BALANCED_CALLS.min(self.balanced_calls + 1);
+            self.credit = MOST_CREDIT.min(self.credit + 1);
+        } else {
+            if self.halvings().is_some() {
+                self.pay(effort.lag.unsigned_abs());
+            }
+            self.balanced_calls = 0;
+        }
         self.halvings = (effort.nanos / LAST_RUN).max(1).ilog2() as u8;
         if effort.helped {
             self.vote(effort);
@@ -92,13 +93,11 @@ impl Balance {
         self
     }
 
-    /// How many even calls save the `nanos` that a wrong forecast may have cost. Waiting that long
-    /// for the next forecast keeps a loop that upsets each one from losing much.
     #[cold]
-    fn calls_to_make_up(self, nanos: u64) -> u16 {
+    fn pay(&mut self, nanos: u64) {
         let saved = SAVED_NANOS.max((LAST_RUN << self.halvings) / SAVED_PART);
-        let [fewest, most] = PROBATION;
-        (nanos / saved).clamp(fewest.into(), most.into()) as u16
+        let price = i16::try_from(nanos / saved).unwrap_or(i16::MAX);
+        self.credit = (self.credit - price).max(-MOST_CREDIT);
     }
 
     #[inline]
@@ -117,19 +116,21 @@ impl Balance {
 
     #[inline]
     pub(super) fn pack(self) -> u64 {
-        let [low, high] = self.probation.to_le_bytes();
-        let small = [self.votes as u8, self.halvings, low, high];
+        let [low, high] = self.credit.to_le_bytes();
+        let counts = (self.votes << 2) as u8 | self.balanced_calls;
+        let small = [counts, self.halvings, low, high];
         u64::from(self.lead as u32) << 32 | u64::from(u32::from_le_bytes(small))
     }
 
     #[inline]
     pub(super) fn unpack(word: u64) -> Self {
-        let [votes, halvings, low, high] = (word as u32).to_le_bytes();
+        let [counts, halvings, low, high] = (word as u32).to_le_bytes();
         Self {
             lead: (word >> 32) as i32,
-            votes: votes as i8,
+            votes: counts as i8 >> 2,
             halvings,
-            probation: u16::from_le_bytes([low, high]),
+            balanced_calls: counts & 3,
+            credit: i16::from_le_bytes([low, high]),
         }
     }
 }
@@ -174,7 +175,7 @@ mod tests {
     /// The caller's share in each of 200 calls on two threads that never steal. Their items take
     /// `nanos`, and the worker starts `late`.
     fn shares(items: usize, nanos: [u64; 2], late: u64) -> Vec<usize> {
-        let mut balance = Balance::UNKNOWN;
+        let mut balance = Balance::default();
         let call = |_| {
             let share = balance.split(items, 2).callers;
             let ours = share as u64 * nanos[0];
@@ -220,7 +221,7 @@ mod tests {
     fn stealing_moves_the_share_whatever_the_times_say() {
         for (ran, lag, moved) in [(65, -9000, 66), (63, 9000, 62)] {
             let effort = Effort { ran, lag, ..LEVEL };
-            let mut balance = (0..VOTES).fold(Balance::UNKNOWN, |it, _| it.after(effort));
+            let mut balance = (0..VOTES).fold(Balance::default(), |it, _| it.after(effort));
             assert_eq!(balance.split(128, 2).callers, moved);
         }
     }
@@ -234,7 +235,7 @@ mod tests {
             ..late
         };
         let efforts = [late, LEVEL, unaided].into_iter().cycle().take(300);
-        assert_eq!(efforts.fold(Balance::UNKNOWN, Balance::after).lead, 0);
+        assert_eq!(efforts.fold(Balance::default(), Balance::after).lead, 0);
     }
 
     #[test]
@@ -254,7 +255,7 @@ mod tests {
             },
         ];
         for upset in upsets {
-            let mut balance = Balance::UNKNOWN;
+            let mut balance = Balance::default();
             let halvings = [LEVEL, LEVEL, LEVEL, LEVEL, upset, LEVEL].map(|effort| {
                 balance = balance.after(effort);
                 balance.halvings()
@@ -290,10 +291,15 @@ mod tests {
 
     #[test]
     fn the_more_a_wrong_forecast_cost_the_later_the_next_comes() {
-        for (lag, calls) in [(2600, 10), (-50_000, 200), (i64::MAX, 1024)] {
+        for (earned, lag, calls) in [
+            (3, 2600, 7),
+            (3, -50_000, 197),
+            (200, 50_000, 3),
+            (5000, i64::MAX, 1024),
+        ] {
             let upset = Effort { lag, ..LEVEL };
-            let efforts = [LEVEL, LEVEL, LEVEL, upset, upset].into_iter();
-            let mut balance = efforts.fold(Balance::UNKNOWN, Balance::after);
+            let efforts = std::iter::repeat(LEVEL).take(earned).chain([upset; 2]);
+            let mut balance = efforts.fold(Balance::default(), Balance::after);
             let is_even = |_: &usize| {
                 balance = Balance::unpack(balance.pack()).after(LEVEL);
                 balance.halvings().is_some()
@@ -313,14 +319,14 @@ mod tests {
         };
         let balance = [unaided; 3]
             .into_iter()
-            .fold(Balance::UNKNOWN, Balance::after);
+            .fold(Balance::default(), Balance::after);
         assert_eq!(balance.halvings(), Some(0));
     }
 
     #[test]
     fn no_count_or_time_overflows() {
         for lag in [i64::MIN, i64::MAX] {
-            let mut balance = Balance::UNKNOWN;
+            let mut balance = Balance::default();
             for _ in 0..100 {
                 let share = balance.split(usize::MAX, 2).callers;
                 assert!(share.abs_diff(usize::MAX.div_ceil(2)) <= usize::MAX / 4);

@@ -104,10 +104,7 @@ impl Forecasts {
         let known = Forecast::unpack(timing.load(Relaxed), balance.load(Relaxed));
         match known.key == key {
             true => known,
-            false => {
-                let blank = Forecast::unpack(u64::from(key) << 32, Balance::UNKNOWN.pack());
-                blank.shared(FIRST_WAIT, 0)
-            }
+            false => Forecast::unpack(u64::from(key) << 32, 0).shared(FIRST_WAIT, 0),
         }
     }
 
