@@ -125,8 +125,12 @@ fn run_as(
 }
 
 fn count(team: &Team, slot: Option<usize>, items: usize) {
+    count_as(Outlook::Unknown, team, slot, items);
+}
+
+fn count_as(outlook: Outlook, team: &Team, slot: Option<usize>, items: usize) {
     let counters = Counters::new(items);
-    run(team, slot, items, |index| _ = counters.bump(index)).unwrap();
+    run_as(outlook, team, slot, items, |index| _ = counters.bump(index)).unwrap();
     counters.check();
 }
 
@@ -282,14 +286,17 @@ fn a_worker_that_joins_a_brief_job_takes_none_of_the_callers_items() {
         2,
         || team(2, 2),
         0,
-        |team| {
-            let counters = Counters::new(3);
-            run_as(Outlook::Brief, team, Some(0), 3, |index| {
-                _ = counters.bump(index)
-            })
-            .unwrap();
-            counters.check();
-        },
+        |team| count_as(Outlook::Brief, team, Some(0), 3),
+    );
+}
+
+#[test]
+fn the_long_runs_of_an_even_job_are_claimed_once() {
+    on_team(
+        2,
+        || team(2, 2),
+        0,
+        |team| count_as(Outlook::Even(0), team, Some(0), 6),
     );
 }
 
@@ -323,11 +330,6 @@ fn the_next_worker_stands_in_for_one_that_was_refused() {
 fn a_brief_job_ends_though_no_worker_comes() {
     let unstaffed = || team_with(2, 2, Staffing::Lent(Arc::new(std::mem::forget)));
     on_team(1, unstaffed, 1, |team| {
-        let counters = Counters::new(4);
-        run_as(Outlook::Brief, team, Some(0), 4, |index| {
-            _ = counters.bump(index)
-        })
-        .unwrap();
-        counters.check();
+        count_as(Outlook::Brief, team, Some(0), 4);
     });
 }
