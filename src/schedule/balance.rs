@@ -11,17 +11,20 @@ use super::plan::Split;
 /// The caller's share changes by one part in this many at a time.
 const STEPS: usize = 32;
 /// It changes when this many more calls have asked for that than for the opposite.
-const VOTES: i8 = 4;
+const VOTES: i8 = 8;
 /// A call is balanced if the caller's items and its time are within one part in this many of its
 /// share's.
 const TOLERANCE: usize = 8;
 /// How many balanced calls in a row a loop needs to be even.
 const BALANCED_CALLS: u8 = 3;
-/// The most credit that a loop can have, or owe.
-const MOST_CREDIT: i16 = 1024;
-/// An even call is reckoned to save this many nanoseconds, or one part in `SAVED_PART` if more.
-const SAVED_NANOS: u64 = 250;
-const SAVED_PART: u64 = 128;
+/// The most that one call adds to a loop's debt. It may only have been descheduled.
+const HIGHEST_PRICE: u16 = 512;
+/// A loop that owes more than this is not even.
+const CREDIT: u16 = 2 * HIGHEST_PRICE;
+/// An even call is reckoned to save one part in this many of a share's time, within these bounds in
+/// nanoseconds: it makes some 60 claims fewer, and each one waits for the task's stores.
+const SAVED_PART: u64 = 16;
+const SAVED_NANOS: [u64; 2] = [250, 4_000];
 /// A wait this long, in nanoseconds, is no sign of imbalance: news takes time between cores.
 const SHORT_WAIT: u64 = 1_000;
 /// An even job's last run is one to two times this long. No thief would come for less.
@@ -51,16 +54,16 @@ pub(super) struct Balance {
     votes: i8,
     halvings: u8,
     balanced_calls: u8,
-    /// A balanced call earns one, and an even call that goes wrong pays for the time that it lost.
-    /// No loop is even while it owes, so forecasts cannot cost much more than they save.
-    credit: i16,
+    /// The time that wrong forecasts have lost, in units of what an even call saves. Each balanced
+    /// call repays one, so forecasts cannot cost much more than they save.
+    debt: u16,
 }
 
 impl Balance {
     /// If the loop is even, how often a thread halves its share before it takes the rest.
     #[inline]
     pub(super) fn halvings(self) -> Option<u8> {
-        (self.balanced_calls == BALANCED_CALLS && self.credit >= 0).then_some(self.halvings)
+        (self.balanced_calls == BALANCED_CALLS && self.debt <= CREDIT).then_some(self.halvings)
     }
 
     /// Cuts `items` into at least two `shares`. The caller's is within half of an equal one.
@@ -79,10 +82,10 @@ impl Balance {
     pub(super) fn after(mut self, effort: Effort) -> Self {
         if effort.is_balanced() {
             self.balanced_calls = BALANCED_CALLS.min(self.balanced_calls + 1);
-            self.credit = MOST_CREDIT.min(self.credit + 1);
+            self.debt = self.debt.saturating_sub(1);
         } else {
             if self.halvings().is_some() {
-                self.pay(effort.lag.unsigned_abs());
+                self.charge(effort.lag.unsigned_abs());
             }
             self.balanced_calls = 0;
         }
@@ -94,10 +97,10 @@ impl Balance {
     }
 
     #[cold]
-    fn pay(&mut self, nanos: u64) {
-        let saved = SAVED_NANOS.max((LAST_RUN << self.halvings) / SAVED_PART);
-        let price = i16::try_from(nanos / saved).unwrap_or(i16::MAX);
-        self.credit = (self.credit - price).max(-MOST_CREDIT);
+    fn charge(&mut self, nanos: u64) {
+        let [least, most] = SAVED_NANOS;
+        let saved = ((LAST_RUN << self.halvings) / SAVED_PART).clamp(least, most);
+        self.debt += (nanos / saved).min(HIGHEST_PRICE.into()) as u16;
     }
 
     #[inline]
@@ -116,7 +119,7 @@ impl Balance {
 
     #[inline]
     pub(super) fn pack(self) -> u64 {
-        let [low, high] = self.credit.to_le_bytes();
+        let [low, high] = self.debt.to_le_bytes();
         let counts = (self.votes << 2) as u8 | self.balanced_calls;
         let small = [counts, self.halvings, low, high];
         u64::from(self.lead as u32) << 32 | u64::from(u32::from_le_bytes(small))
@@ -130,7 +133,7 @@ impl Balance {
             votes: counts as i8 >> 2,
             halvings,
             balanced_calls: counts & 3,
-            credit: i16::from_le_bytes([low, high]),
+            debt: u16::from_le_bytes([low, high]),
         }
     }
 }
@@ -290,21 +293,22 @@ mod tests {
     }
 
     #[test]
-    fn the_more_a_wrong_forecast_cost_the_later_the_next_comes() {
-        for (earned, lag, calls) in [
-            (3, 2600, 7),
-            (3, -50_000, 197),
-            (200, 50_000, 3),
-            (5000, i64::MAX, 1024),
+    fn a_loop_whose_upsets_cost_more_than_it_saves_is_seldom_even_for_them() {
+        // An even call of `LEVEL` saves 1 µs.
+        for (period, lag, even_upsets) in [
+            (10, 8000, 1000),
+            (10, -90_000, 112),
+            (10, i64::MAX, 20),
+            (600, i64::MAX, 1000),
         ] {
-            let upset = Effort { lag, ..LEVEL };
-            let efforts = std::iter::repeat(LEVEL).take(earned).chain([upset; 2]);
-            let mut balance = efforts.fold(Balance::default(), Balance::after);
+            let mut balance = Balance::default();
             let is_even = |_: &usize| {
-                balance = Balance::unpack(balance.pack()).after(LEVEL);
-                balance.halvings().is_some()
+                (1..period).for_each(|_| balance = Balance::unpack(balance.pack()).after(LEVEL));
+                let was_even = balance.halvings().is_some();
+                balance = balance.after(Effort { lag, ..LEVEL });
+                was_even
             };
-            assert_eq!((1..2000).find(is_even), Some(calls));
+            assert_eq!((0..1000).filter(is_even).count(), even_upsets);
         }
     }
 

@@ -13,5 +13,5 @@ mod plan;
 pub(crate) use balance::Effort;
 pub(crate) use cursor::Cursor;
 pub(crate) use forecast::{Forecasts, Outcome, Outlook};
-pub(crate) use pace::Pace;
+pub(crate) use pace::{patience, Pace};
 pub(crate) use plan::{Plan, Split};

@@ -1,4 +1,4 @@
-//! How many items to claim at once.
+//! How many items to claim at once, and how soon to steal.
 //!
 //! A claim costs an atomic operation and ends a vectorised loop, so cheap items want long runs. But
 //! a run cannot be stolen, and the next items may be far heavier than the last, so runs are kept as
@@ -19,6 +19,10 @@ const LONG_RUN: u64 = 20_000;
 const FEW_ITEMS: usize = 8;
 /// A run may grow to `LONG_RUN` if that takes no more than one part in this many of the share.
 const RUNS_PER_SHARE: usize = 64;
+/// Items of which this many fit in a short run are probably vectorised, and so all alike. Their
+/// claims are dear, since each waits for the loop's stores, so they get fewer runs a share.
+const VECTORISED: usize = 250;
+const VECTORISED_RUNS_PER_SHARE: usize = 16;
 /// A run is at most this many times as long as the last: a few items say little about the rest.
 const GROWTH: usize = 32;
 /// Long runs start at multiples of this many items.
@@ -27,6 +31,27 @@ const ALIGNMENT: usize = 32;
 const MERGED_PARTS: usize = 4;
 /// Once the length has settled, the clock is read after this many runs.
 const RUNS_PER_READING: u32 = 8;
+
+/// How long a thread lets others finish before it steals: in general, and at most among vectorised
+/// items, where it is one part in `PATIENT_PART` of the thread's own time.
+const PATIENCE: u64 = 1_000;
+const VECTORISED_PATIENCE: u64 = 7_000;
+const PATIENT_PART: u64 = 8;
+
+/// How long to wait before stealing, after `worked` nanoseconds on a share of about `items`. Looking
+/// at a cursor takes it out of its owner's cache, and a stolen item drags its data along, which for
+/// vectorised items can take longer than the work.
+#[inline]
+pub(crate) fn patience(outlook: Outlook, items: usize, worked: u64) -> u64 {
+    let usual = match outlook {
+        Outlook::Even(_) => PATIENCE,
+        _ => PATIENCE.min(worked / 2),
+    };
+    match (items / VECTORISED) as u64 >= worked / SHORT_RUN {
+        true => usual.max(VECTORISED_PATIENCE.min(worked / PATIENT_PART)),
+        false => usual,
+    }
+}
 
 /// Adjusts the `length` of a run so that long ones start at a multiple of `ALIGNMENT`. Vector loads
 /// and stores that straddle cache lines would slow an elementwise loop by a tenth.
@@ -121,9 +146,13 @@ impl Pace {
 
         // Where other threads are claiming too, they take over whatever a long run leaves.
         let few = FEW_ITEMS.max(if contended { left / 4 } else { 0 });
+        let runs = match within(SHORT_RUN) >= VECTORISED {
+            true => VECTORISED_RUNS_PER_SHARE,
+            false => RUNS_PER_SHARE,
+        };
         let length = within(SHORT_RUN)
             .max(within(FAIR_RUN).min(few))
-            .max(within(LONG_RUN).min(self.share / RUNS_PER_SHARE));
+            .max(within(LONG_RUN).min(self.share / runs));
         let allowed = self.length.saturating_mul(GROWTH);
         // A short time is mostly the overhead of measuring it.
         let settled = length <= allowed && elapsed >= SHORT_RUN * 3 / 4;
@@ -150,7 +179,8 @@ mod tests {
 
     #[test]
     fn runs_of_cheap_items_grow_to_a_slice_of_the_share() {
-        assert_eq!(lengths(1 << 19, 100, false), [32, 1024, 8192, 8192]);
+        assert_eq!(lengths(1 << 19, 2000, false), [32, 1024, 8192, 8192]);
+        assert_eq!(lengths(1 << 19, 100, false), [32, 1024, 32768, 32768]);
     }
 
     #[test]
@@ -162,6 +192,19 @@ mod tests {
     #[test]
     fn a_contended_share_is_taken_in_longer_runs() {
         assert_eq!(lengths(4000, 10_000, true), [32, 250, 250, 250]);
+    }
+
+    #[test]
+    fn a_thief_waits_longer_among_vectorised_items() {
+        let waits = [
+            (32, 600),
+            (32, 48_000),
+            (1 << 19, 48_000),
+            (1 << 23, 900_000),
+        ];
+        let waits = waits.map(|(items, worked)| patience(Outlook::Unknown, items, worked));
+        assert_eq!(waits, [300, 1000, 6000, 7000]);
+        assert_eq!(patience(Outlook::Even(0), 32, 600), 1000);
     }
 
     #[test]

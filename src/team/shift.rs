@@ -5,12 +5,9 @@ use std::panic::{catch_unwind, AssertUnwindSafe};
 use super::config::Config;
 use super::slot::{Job, Panic, Slot};
 use super::task::{Task, Thread};
-use crate::schedule::{Effort, Outlook, Pace};
+use crate::schedule::{patience, Effort, Outlook, Pace};
 use crate::sync::{spin, Moment};
 
-/// The longest, in nanoseconds, that a thread lets others finish before it steals. Looking at a
-/// cursor takes it out of its owner's cache, and a stolen item drags its data along.
-const LONGEST_PATIENCE: u64 = 1_000;
 /// A thief asks whether the job is over once for this many shares.
 const SHARES_PER_CHECK: usize = 8;
 
@@ -112,13 +109,10 @@ impl<'a> Shift<'a> {
         }
     }
 
-    /// Waits for the job to end. Unless it is even, for a part of the time that this thread `worked`.
+    /// Gives the job a little time to end, after this thread has `worked` on its own share.
     #[inline]
     fn ends_soon(&self, worked: u64, is_over: impl Fn(&Self) -> bool) -> bool {
-        let patience = match self.job.outlook {
-            Outlook::Even(_) => LONGEST_PATIENCE,
-            _ => LONGEST_PATIENCE.min(worked / 2),
-        };
+        let patience = patience(self.job.outlook, self.job.plan.least, worked);
         spin(patience, || is_over(self).then_some(())).is_some()
     }
 
