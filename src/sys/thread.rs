@@ -6,7 +6,7 @@ use std::io;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::ptr;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
@@ -27,13 +27,13 @@ pub(super) const SYNCHRONOUS_SIGNALS: [libc::c_int; 7] = [
     libc::SIGTRAP,
 ];
 
-/// Relaxed: it publishes nothing.
-static RUNNING: AtomicUsize = AtomicUsize::new(0);
+/// Relaxed: it publishes nothing. A thread may end before its starter has counted it.
+static RUNNING: AtomicIsize = AtomicIsize::new(0);
 
-/// How many threads from [`spawn`] are running their body. A forked child also counts its parent's.
+/// How many threads from [`spawn`] are yet to end their body, or fewer. A forked child also counts its parent's.
 #[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]
 pub(crate) fn running() -> usize {
-    RUNNING.load(Relaxed)
+    RUNNING.load(Relaxed).max(0) as usize
 }
 
 /// A running thread. Dropping it detaches. A forked child must forget one that it inherits.
@@ -88,6 +88,7 @@ pub(crate) fn spawn(
         drop(unsafe { Box::from_raw(start) });
         return Err(io::Error::from_raw_os_error(error));
     }
+    RUNNING.fetch_add(1, Relaxed);
     // SAFETY: `pthread_create` succeeded, so it wrote the handle.
     Ok(Thread(unsafe { thread.assume_init() }))
 }
@@ -151,7 +152,6 @@ extern "C" fn enter(start: *mut c_void) -> *mut c_void {
     let mut start = unsafe { Box::from_raw(start.cast::<Start>()) };
     os::set_name(&start.name);
     if let Some(body) = start.body.take() {
-        RUNNING.fetch_add(1, Relaxed);
         std::mem::forget(catch_unwind(AssertUnwindSafe(body)));
         RUNNING.fetch_sub(1, Relaxed);
     }

@@ -134,6 +134,14 @@ isolated! {
         assert_eq!(printed, ["rust c rust c ", "error error "]);
     }
 
+    fn a_worker_with_no_thread_but_its_watchdog_starts_none_to_flush() {
+        for _ in 0..20 {
+            let mut invoker = Invoker::new();
+            let threads = std::fs::read_dir(format!("/proc/{}/task", worker_of(&mut invoker)));
+            assert_eq!(threads.unwrap().count(), 2);
+        }
+    }
+
     fn prints_arrive_while_the_function_has_left_a_thread() {
         let printed = printed_by(|| _ = Invoker::new().call(print_in_company, &false, AMPLE).unwrap());
         assert_eq!(printed[0], "rust c ");
