@@ -184,6 +184,9 @@ isolated! {
             in_child(|| {
                 let before = Counting::live_bytes();
                 assert_full_width(&pool, threads);
+                // Calls that overlap take more room.
+                let overlap = || pool.parallelize_1d(2, |_| ());
+                pool.parallelize_1d(2, |_| std::thread::scope(|scope| scope.spawn(overlap).join().unwrap()));
                 // What this child has built is what its own child would leak.
                 let bytes = Counting::live_bytes() - before;
                 assert!(bytes <= 9_000 + 1_300 * threads, "{bytes} for {threads} threads");
