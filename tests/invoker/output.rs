@@ -211,6 +211,20 @@ isolated! {
         });
     }
 
+    fn the_deadline_runs_though_what_a_worker_printed_at_its_start_is_stuck() {
+        in_child(|| {
+            let _unread = capture(2);
+            unsafe {
+                let size = libc::fcntl(2, libc::F_GETPIPE_SZ) as usize;
+                assert_eq!(libc::write(2, vec![0_u8; size].as_ptr().cast(), size), size as isize);
+                libc::alarm(20);
+            }
+            // The dynamic loader then prints before the worker's hello. The reply waits behind that.
+            let mut invoker = Invoker::builder().env("LD_DEBUG", "statistics").build();
+            matched!(invoker.call(echo, &vec![1], BRIEF * 10), Err(CallError::Timeout));
+        });
+    }
+
     fn a_socket_of_ours_that_is_no_longer_read_raises_no_sigpipe() {
         in_child(|| {
             let (ours, theirs) = UnixStream::pair().unwrap();

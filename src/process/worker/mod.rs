@@ -92,7 +92,7 @@ pub(crate) struct Worker {
     channel: Socket,
     /// False after the end of the file, which may come before the death, or never.
     is_open: bool,
-    /// Whether the channel has data, which waits until earlier output has been passed on.
+    /// Whether data has come on the channel, which waits until earlier output has been passed on.
     is_held: bool,
     inbox: Inbox,
     outbox: Outbox,

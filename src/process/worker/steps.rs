@@ -19,7 +19,7 @@ impl Worker {
         if !self.is_live() {
             return [Interest::NONE; 3];
         }
-        let channel = match (self.is_open && !self.is_held, self.outbox.is_empty()) {
+        let channel = match (self.is_open && !self.holds_back(), self.outbox.is_empty()) {
             (false, _) => Interest::NONE,
             (true, true) => Interest::read(self.channel.as_fd()),
             (true, false) => Interest::read_or_write(self.channel.as_fd()),
@@ -29,6 +29,12 @@ impl Worker {
             self.stderr.interest(),
             self.child.pidfd().map_or(Interest::NONE, Interest::read),
         ]
+    }
+
+    /// Whether frames wait for earlier output. The hello does not, since a call's deadline starts
+    /// with it, and nor do the last words of a process that has ended.
+    fn holds_back(&self) -> bool {
+        self.is_held && !self.is_starting() && self.status.is_none()
     }
 
     /// When to look again even if no descriptor is ready.
@@ -58,6 +64,8 @@ impl Worker {
         }
         if self.is_held && !self.stderr.is_backed_up() {
             self.is_held = false;
+            self.receive();
+        } else if channel.is_readable() && self.is_starting() {
             self.receive();
         }
         if process.is_ready() || self.child.pidfd().is_none() {
@@ -98,6 +106,9 @@ impl Worker {
     ) -> Result<Option<Event>, Overdue> {
         let is_over = |deadline: Option<Instant>| deadline.is_some_and(|at| Instant::now() >= at);
         while self.is_live() {
+            if self.holds_back() {
+                return Ok(None);
+            }
             let frame = self.inbox.next();
             let is_record = matches!(frame, Ok(Some((Kind::Log, _))));
             match frame.and_then(|frame| frame.map(|frame| self.handle(frame)).transpose()) {
