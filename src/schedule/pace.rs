@@ -19,9 +19,7 @@ const LONG_RUN: u64 = 20_000;
 const FEW_ITEMS: usize = 8;
 /// A run may grow to `LONG_RUN` if that takes no more than one part in this many of the share.
 const RUNS_PER_SHARE: usize = 64;
-/// Items of which this many fit in a short run are probably vectorised, and so all alike. Their
-/// claims are dear, since each waits for the loop's stores, so they get fewer runs a share.
-const VECTORISED: usize = 250;
+/// Vectorised items get fewer runs: each claim waits for the loop's stores.
 const VECTORISED_RUNS_PER_SHARE: usize = 16;
 /// A run is at most this many times as long as the last: a few items say little about the rest.
 const GROWTH: usize = 32;
@@ -38,6 +36,12 @@ const PATIENCE: u64 = 1_000;
 const VECTORISED_PATIENCE: u64 = 7_000;
 const PATIENT_PART: u64 = 8;
 
+/// Items that take no more than a nanosecond each are probably vectorised, and so all alike.
+#[inline]
+fn are_vectorised(items: usize, nanos: u64) -> bool {
+    items as u64 >= nanos
+}
+
 /// How long to wait before stealing, after `worked` nanoseconds on a share of about `items`. Looking
 /// at a cursor takes it out of its owner's cache, and a stolen item drags its data along, which for
 /// vectorised items can take longer than the work.
@@ -47,7 +51,7 @@ pub(crate) fn patience(outlook: Outlook, items: usize, worked: u64) -> u64 {
         Outlook::Even(_) => PATIENCE,
         _ => PATIENCE.min(worked / 2),
     };
-    match (items / VECTORISED) as u64 >= worked / SHORT_RUN {
+    match are_vectorised(items, worked) {
         true => usual.max(VECTORISED_PATIENCE.min(worked / PATIENT_PART)),
         false => usual,
     }
@@ -146,7 +150,7 @@ impl Pace {
 
         // Where other threads are claiming too, they take over whatever a long run leaves.
         let few = FEW_ITEMS.max(if contended { left / 4 } else { 0 });
-        let runs = match within(SHORT_RUN) >= VECTORISED {
+        let runs = match are_vectorised(self.items, elapsed) {
             true => VECTORISED_RUNS_PER_SHARE,
             false => RUNS_PER_SHARE,
         };
