@@ -31,41 +31,19 @@ pub(super) fn plant(team: &Team, request: &Request<'_>, outlook: Outlook) {
 #[cfg(not(any(loom, target_family = "wasm")))]
 mod on_threads {
     use std::ops::Range;
-    use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
     use std::time::{Duration, Instant};
 
+    use super::super::fixtures::{dismiss, new_team, own_threads};
     use super::super::slot::Job;
-    use super::super::{Config, Lifeline, Recipe, Spin, Staffing, Task, Thread};
+    use super::super::{Task, Thread};
     use super::*;
 
     const THREADS: usize = 4;
 
     /// Its workers never sleep, since a job is brief only while they are awake.
     fn team(cores: usize) -> Team {
-        static WORD: AtomicU32 = AtomicU32::new(0);
-        Team::new(Config {
-            threads: THREADS,
-            cores,
-            spin: Spin {
-                longest: u64::MAX,
-                shortest: u64::MAX,
-            },
-            staffing: Staffing::Own(Recipe {
-                name: "".into(),
-                stack_size: 1 << 20,
-                prepare: Box::new(|_| ()),
-            }),
-            lifeline: Lifeline {
-                word: &WORD,
-                value: 0,
-            },
-        })
-    }
-
-    fn dismiss(team: Team) {
-        let workers = team.workers();
-        drop(team);
-        workers.join();
+        new_team(THREADS, cores, u64::MAX, own_threads(""))
     }
 
     fn until(holds: impl Fn() -> bool) {

@@ -6,6 +6,8 @@ mod board;
 mod config;
 mod errand;
 #[cfg(test)]
+mod fixtures;
+#[cfg(test)]
 mod forecast_tests;
 #[cfg(all(test, loom))]
 pub(crate) mod models;

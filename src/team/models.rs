@@ -2,13 +2,13 @@
 
 mod orderings;
 
-use std::sync::atomic::AtomicU32;
 use std::sync::Arc;
 
 use loom::cell::UnsafeCell;
 
+use super::fixtures::{dismiss, new_team, own_threads};
 use super::forecast_tests::plant;
-use super::{Config, Lifeline, Panic, Recipe, Request, Spin, Staffing, Task, Team};
+use super::{Panic, Request, Staffing, Task, Team};
 use crate::schedule::Outlook;
 use crate::sync::{lock, model, spawn, unexplored, Condvar, Mutex, Thread};
 
@@ -57,20 +57,7 @@ pub(crate) fn in_thread(body: impl FnOnce() + Send + 'static) -> Thread {
 }
 
 fn team_with(threads: usize, cores: usize, staffing: Staffing) -> Arc<Team> {
-    static WORD: AtomicU32 = AtomicU32::new(0);
-    Arc::new(Team::new(Config {
-        threads,
-        cores,
-        spin: Spin {
-            longest: 0,
-            shortest: 0,
-        },
-        staffing,
-        lifeline: Lifeline {
-            word: &WORD,
-            value: 0,
-        },
-    }))
+    Arc::new(new_team(threads, cores, 0, staffing))
 }
 
 fn team(threads: usize, cores: usize) -> Arc<Team> {
@@ -78,12 +65,7 @@ fn team(threads: usize, cores: usize) -> Arc<Team> {
 }
 
 fn named_team(name: &'static str, threads: usize, cores: usize) -> Arc<Team> {
-    let staffing = Staffing::Own(Recipe {
-        name: name.into(),
-        stack_size: 0,
-        prepare: Box::new(|_| ()),
-    });
-    team_with(threads, cores, staffing)
+    team_with(threads, cores, own_threads(name))
 }
 
 /// Each model gives each of its callers a slot of its own.
@@ -160,12 +142,6 @@ fn asleep(team: Arc<Team>) -> Arc<Team> {
         loom::thread::yield_now();
     }
     team
-}
-
-fn dismiss(team: Arc<Team>) {
-    let workers = team.workers();
-    drop(team);
-    workers.join();
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use forkpool::{global, set_thread_count, Pool};
 
+use crate::seccomp::try_refuse;
 use crate::support::*;
 
 /// Sets a soft limit, and returns the one that it replaces.
@@ -16,39 +17,6 @@ fn set_limit(resource: u32, value: libc::rlim_t) -> libc::rlim_t {
         let old = std::mem::replace(&mut limit.rlim_cur, value);
         assert_eq!(libc::setrlimit(resource as _, &limit), 0);
         old
-    }
-}
-
-/// Makes `MADV_WIPEONFORK` fail on this thread and its descendants, as it does before Linux 4.14.
-/// False if the system has no such filters.
-fn refuse_wipe_on_fork() -> bool {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
-
-    let step = |code: u32, k: u32, jf| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let third_argument = if cfg!(target_endian = "big") { 36 } else { 32 };
-    let mut steps = [
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_madvise as u32, 3),
-        step(BPF_LD | BPF_W | BPF_ABS, third_argument, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, libc::MADV_WIPEONFORK as u32, 1),
-        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EINVAL as u32, 0),
-        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    let program = libc::sock_fprog {
-        len: steps.len() as u16,
-        filter: steps.as_mut_ptr(),
-    };
-    let [no, yes]: [libc::c_ulong; 2] = [0, 1];
-    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
-    // SAFETY: the program is valid for the read.
-    unsafe {
-        libc::prctl(libc::PR_SET_NO_NEW_PRIVS, yes, no, no, no) == 0
-            && libc::prctl(libc::PR_SET_SECCOMP, mode, &program) == 0
     }
 }
 
@@ -90,7 +58,8 @@ isolated! {
     }
 
     fn the_hook_is_enough_where_no_page_is_wiped() {
-        if !refuse_wipe_on_fork() {
+        // As before Linux 4.14.
+        if !try_refuse(libc::SYS_madvise, Some((2, libc::MADV_WIPEONFORK as u32)), libc::EINVAL) {
             return note_skipped("the test without wiped pages: it cannot filter system calls");
         }
         set_thread_count(3).unwrap();

@@ -9,6 +9,9 @@ mod any_moment;
 mod generations;
 mod limits;
 mod odd_forks;
+#[allow(dead_code)]
+#[path = "../invoker/seccomp.rs"]
+mod seccomp;
 
 #[global_allocator]
 static ALLOCATOR: support::Counting = support::Counting;

@@ -5,6 +5,14 @@ use libc::c_long;
 /// Makes a system call fail with `error` on this thread, and in all that it starts. With
 /// `argument`, only when the argument at that index has that value.
 pub fn refuse(call: c_long, argument: Option<(u32, u32)>, error: i32) {
+    assert!(
+        try_refuse(call, argument, error),
+        "cannot filter system calls"
+    );
+}
+
+/// Like [`refuse`]. False if the system has no such filters.
+pub fn try_refuse(call: c_long, argument: Option<(u32, u32)>, error: i32) -> bool {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
     let step = |code: u32, k, jf| libc::sock_filter {
         code: code as u16,
@@ -28,11 +36,11 @@ pub fn refuse(call: c_long, argument: Option<(u32, u32)>, error: i32) {
         len: filter.len() as u16,
         filter: filter.as_mut_ptr(),
     };
+    let [no, yes]: [libc::c_ulong; 2] = [0, 1];
+    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
+    // SAFETY: the program is valid for the read.
     unsafe {
-        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-        assert_eq!(
-            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program),
-            0
-        );
+        libc::prctl(libc::PR_SET_NO_NEW_PRIVS, yes, no, no, no) == 0
+            && libc::prctl(libc::PR_SET_SECCOMP, mode, &program) == 0
     }
 }
