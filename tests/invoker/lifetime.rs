@@ -68,8 +68,10 @@ isolated! {
         invoker.call(produce, &(8 << 20), AMPLE).unwrap();
         let mut held = descriptors(std::process::id());
         held.retain(|descriptor| !before.contains(descriptor));
-        held.extend(descriptors(worker_of(&mut invoker)));
-        held.retain(|(_, target)| target.starts_with('/') && target != "/dev/null" && !target.starts_with("/proc/"));
+        let worker = worker_of(&mut invoker);
+        held.extend(descriptors(worker));
+        let its_threads = format!("/proc/{worker}/task");
+        held.retain(|(_, target)| target.starts_with('/') && target != "/dev/null" && *target != its_threads);
         assert_eq!(held, []);
     }
 

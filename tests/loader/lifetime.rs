@@ -37,9 +37,8 @@ fn leftovers(pid: u32) -> Vec<String> {
                 .filter(|(fd, _)| *fd > 2)
                 .map(|(_, target)| target),
         )
-        .filter(|path| {
-            path.starts_with('/') && !path.starts_with("/memfd:") && !path.starts_with("/proc/")
-        })
+        .filter(|path| path.starts_with('/') && !path.starts_with("/memfd:"))
+        .filter(|path| *path != format!("/proc/{pid}/task"))
         .collect()
 }
 
