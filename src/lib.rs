@@ -38,7 +38,6 @@
 //! | `ndarray` | `axis_chunks`, `array_tiles`, and their `_mut` forms. |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-#[macro_use]
 #[cfg_attr(all(test, loom), allow(dead_code, unused_imports))]
 mod sys;
 
@@ -76,30 +75,31 @@ pub mod __capi {
     }
 }
 
-#[cfg(all(feature = "invoke", not(loom)))]
-linux_only! {
-    mod chain;
-    pub mod cleanup;
-    pub mod fork_check;
-    mod fork_hooks;
-    pub mod invoke;
-    #[cfg(feature = "loader")]
-    pub mod loader;
-    mod process;
+#[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]
+pub mod cleanup;
+#[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]
+#[path = "fork/check.rs"]
+pub mod fork_check;
+#[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]
+pub mod invoke;
+#[cfg(all(target_os = "linux", feature = "loader", not(loom)))]
+pub mod loader;
+#[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]
+mod process;
 
-    /// What the declaring macros expand to. Not part of the public interface.
-    #[doc(hidden)]
-    pub mod __process {
-        #[cfg(all(feature = "loader", fuzzing))]
-        pub use crate::loader::space::mount_table;
-        #[cfg(feature = "loader")]
-        pub use crate::loader::{declare::DeclaredDataset, serve::serve_dataset};
-        pub use crate::invoke::function::Declared;
-        pub use crate::invoke::serve::{answer, Stopwatch};
-        #[cfg(fuzzing)]
-        pub use crate::process::fuzzing;
-        pub use crate::process::{serve_before_main, Declaration, Link, Message};
-    }
+/// What the declaring macros expand to. Not part of the public interface.
+#[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]
+#[doc(hidden)]
+pub mod __process {
+    pub use crate::invoke::function::Declared;
+    pub use crate::invoke::serve::{answer, Stopwatch};
+    #[cfg(all(feature = "loader", fuzzing))]
+    pub use crate::loader::space::mount_table;
+    #[cfg(feature = "loader")]
+    pub use crate::loader::{declare::DeclaredDataset, serve::serve_dataset};
+    #[cfg(fuzzing)]
+    pub use crate::process::fuzzing;
+    pub use crate::process::{serve_before_main, Declaration, Link, Message};
 }
 
 #[cfg(doctest)]
@@ -110,17 +110,13 @@ struct Readme;
 #[doc = include_str!("../docs/recipes.md")]
 struct Recipes;
 
-#[cfg(all(doctest, feature = "invoke"))]
-linux_only! {
-    #[doc = include_str!("../docs/invoker.md")]
-    struct InvokerManual;
-}
+#[cfg(all(doctest, target_os = "linux", feature = "invoke"))]
+#[doc = include_str!("../docs/invoker.md")]
+struct InvokerManual;
 
-#[cfg(all(doctest, feature = "loader"))]
-linux_only! {
-    #[doc = include_str!("../docs/loader.md")]
-    struct LoaderManual;
-}
+#[cfg(all(doctest, target_os = "linux", feature = "loader"))]
+#[doc = include_str!("../docs/loader.md")]
+struct LoaderManual;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/forks.md")]

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use super::frame::{hash, Message};
 use super::link::Link;
-use crate::chain::{Chain, Linked};
+use crate::fork::chain::{Chain, Linked};
 use crate::sys::process::image::Image;
 
 /// What a worker runs. It gets the caller's first message, and may go on talking over the link.

@@ -1,29 +1,26 @@
 //! A word to sleep on. `wait` may return for no reason.
 
+#[cfg(all(not(target_os = "linux"), not(all(test, loom))))]
+pub(super) use emulated as native;
+
 /// The kernel's futex where there is one.
-#[cfg(not(all(test, loom)))]
+#[cfg(all(target_os = "linux", not(all(test, loom))))]
 pub(super) mod native {
-    except_linux! {
-        pub(in crate::sync) use super::emulated::Futex;
+    use crate::sync::AtomicU32;
+    use crate::sys;
+
+    #[derive(Default)]
+    pub(in crate::sync) struct Futex {
+        pub word: AtomicU32,
     }
 
-    linux_only! {
-        use crate::sync::AtomicU32;
-        use crate::sys;
-
-        #[derive(Default)]
-        pub(in crate::sync) struct Futex {
-            pub word: AtomicU32,
+    impl Futex {
+        pub fn wait(&self, expected: u32, timeout: Option<std::time::Duration>) {
+            sys::futex::wait(&self.word, expected, timeout);
         }
 
-        impl Futex {
-            pub fn wait(&self, expected: u32, timeout: Option<std::time::Duration>) {
-                sys::futex::wait(&self.word, expected, timeout);
-            }
-
-            pub fn wake(&self) {
-                sys::futex::wake(&self.word);
-            }
+        pub fn wake(&self) {
+            sys::futex::wake(&self.word);
         }
     }
 }

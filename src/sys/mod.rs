@@ -1,17 +1,5 @@
-//! System calls and processor features, typed. No other module is compiled by platform, save
-//! through the macros here.
+//! System calls and processor features, behind typed functions.
 #![allow(unsafe_code)]
-
-/// Compiles the items inside only on Linux.
-macro_rules! linux_only {
-    ($($item:item)*) => {$(#[cfg(target_os = "linux")] $item)*};
-}
-
-/// Compiles the items inside everywhere but on Linux.
-#[allow(unused_macros)] // Under loom.
-macro_rules! except_linux {
-    ($($item:item)*) => {$(#[cfg(not(target_os = "linux"))] $item)*};
-}
 
 pub(crate) mod cache;
 pub(crate) mod clock;
@@ -19,12 +7,10 @@ pub(crate) mod cpus;
 pub(crate) mod env;
 pub(crate) mod float;
 pub(crate) mod fork;
-
-linux_only! {
-    pub(crate) mod futex;
-    #[cfg(feature = "invoke")]
-    pub(crate) mod process;
-}
+#[cfg(target_os = "linux")]
+pub(crate) mod futex;
+#[cfg(all(target_os = "linux", feature = "invoke"))]
+pub(crate) mod process;
 
 #[cfg(unix)]
 mod library;

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::fork_hooks::Hooks;
+use crate::fork::hooks::Hooks;
 
 // SeqCst throughout: if a fork copies a view, its increment of `BEGUN` must be seen by the check
 // that follows the view's end, and its increment of `ENDED` not by the watch before the view.

@@ -32,9 +32,9 @@ use std::panic::catch_unwind;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
-use crate::chain::{Chain, Linked};
+use crate::fork::chain::{Chain, Linked};
+use crate::fork::hooks::Hooks;
 use crate::fork::Generation;
-use crate::fork_hooks::Hooks;
 
 // Every ordering here is Relaxed: each word stands alone, and publishes nothing.
 
