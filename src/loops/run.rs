@@ -12,7 +12,7 @@ use super::source::{Items, Source};
 use crate::fork::Generation;
 use crate::pool::{global, Controls, Pool};
 use crate::sync::Padded;
-use crate::sys::float::FlushDenormals;
+use crate::sys::float::{Mode, ModeGuard};
 use crate::team::Task;
 
 /// Starts a loop over `source` on the global pool.
@@ -79,10 +79,10 @@ pub(super) struct FloatMode {
 
 impl FloatMode {
     #[inline]
-    pub(super) fn enter(self) -> Option<FlushDenormals> {
+    pub(super) fn enter(self) -> Option<ModeGuard> {
         // SAFETY: whoever called `Loop::flush_denormals` has accepted the mode.
         self.flush_denormals
-            .then(|| unsafe { FlushDenormals::new() })
+            .then(|| unsafe { Mode::current().flushing_denormals().enter() })
     }
 }
 

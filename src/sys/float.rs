@@ -1,43 +1,95 @@
-//! The processor's handling of denormal numbers.
+//! A thread's floating-point mode: rounding, the handling of denormals, and which exceptions trap.
 
-/// While it lives, this thread treats denormal inputs and results as zero. On processors other
-/// than x86-64 and aarch64 it does nothing.
-pub(crate) struct FlushDenormals {
-    previous: register::Value,
-}
+use std::marker::PhantomData;
 
-impl FlushDenormals {
+/// The control bits of the floating-point registers, without the status flags.
+///
+/// On processors other than x86 and aarch64 there is one mode, and entering it does nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Mode(u32);
+
+#[allow(dead_code)] // Until jobs carry their caller's mode.
+impl Mode {
+    /// This thread's mode.
+    #[inline]
+    pub(crate) fn current() -> Self {
+        Self(register::read())
+    }
+
+    /// The mode as a number, to store in an atomic.
+    #[inline]
+    pub(crate) const fn bits(self) -> u32 {
+        self.0
+    }
+
+    /// The mode whose [`bits`](Self::bits) these are.
+    #[inline]
+    pub(crate) const fn from_bits(bits: u32) -> Self {
+        Self(bits)
+    }
+
+    /// This mode, with denormal inputs and results treated as zero. It acts on x86-64 and aarch64.
+    #[inline]
+    pub(crate) const fn flushing_denormals(self) -> Self {
+        Self(self.0 | register::FLUSH)
+    }
+
+    /// Puts this thread in the mode until the guard is dropped. If it is in the mode already,
+    /// neither this nor the drop writes a register.
+    ///
     /// # Safety
     ///
-    /// Rust assumes the default mode. The code that runs until the drop must stay sound whether or
-    /// not any one of its operations flushes.
+    /// The mode must come from [`current`](Self::current), on any thread. Rust assumes the default
+    /// mode, so the code that runs until the drop must be sound in both.
     #[inline]
-    pub(crate) unsafe fn new() -> Self {
-        let previous = register::read();
-        // SAFETY: the caller accepts the changed mode.
-        unsafe { register::write(previous | register::FLUSH) };
-        Self { previous }
+    pub(crate) unsafe fn enter(self) -> ModeGuard {
+        let current = Self::current();
+        let previous = (current != self).then(|| {
+            // SAFETY: the caller accepts the mode.
+            unsafe { register::write(self.0) };
+            current
+        });
+        ModeGuard {
+            previous,
+            on_this_thread: PhantomData,
+        }
     }
 }
 
-impl Drop for FlushDenormals {
+/// Restores the mode that [`Mode::enter`] replaced.
+#[must_use]
+pub(crate) struct ModeGuard {
+    previous: Option<Mode>,
+    on_this_thread: PhantomData<*const ()>,
+}
+
+impl Drop for ModeGuard {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: this puts back the mode that the surrounding code ran in.
-        unsafe { register::write(self.previous) };
+        if let Some(previous) = self.previous {
+            // SAFETY: this puts back the mode that the surrounding code ran in.
+            unsafe { register::write(previous.0) };
+        }
     }
 }
 
-#[cfg(target_arch = "x86_64")]
+/// MXCSR's control bits in the low half, and the x87 control word, which governs C's `long double`
+/// and `fegetround`, in the high half.
+#[cfg(all(target_feature = "sse", not(miri)))]
 mod register {
     use std::arch::asm;
 
-    pub(super) type Value = u32;
-    /// MXCSR's flush-to-zero and denormals-are-zero bits.
-    pub(super) const FLUSH: Value = 0x8040;
+    /// MXCSR's flush-to-zero and denormals-are-zero bits. Some 32-bit processors lack the second.
+    pub(super) const FLUSH: u32 = if cfg!(target_arch = "x86_64") {
+        0x8040
+    } else {
+        0
+    };
+    /// The bits of MXCSR that are a mode. Those below record which exceptions have occurred.
+    const CONTROL: u32 = 0xffc0;
 
     #[inline]
-    pub(super) fn read() -> Value {
+    fn mxcsr() -> u32 {
         let mut value = 0;
         // SAFETY: the instruction writes four bytes to `value`.
         unsafe { asm!("stmxcsr [{}]", in(reg) &mut value, options(nostack, preserves_flags)) };
@@ -45,43 +97,61 @@ mod register {
     }
 
     #[inline]
-    pub(super) unsafe fn write(value: Value) {
-        // SAFETY: the instruction reads four bytes; the caller answers for the mode.
-        unsafe { asm!("ldmxcsr [{}]", in(reg) &value, options(nostack)) };
-    }
-}
-
-#[cfg(target_arch = "aarch64")]
-mod register {
-    use std::arch::asm;
-
-    pub(super) type Value = u64;
-    /// FPCR's flush-to-zero bits: for single and double precision, and for half precision.
-    pub(super) const FLUSH: Value = 1 << 24 | 1 << 19;
-
-    #[inline]
-    pub(super) fn read() -> Value {
-        let value;
-        // SAFETY: reading the register has no effect.
-        unsafe { asm!("mrs {}, fpcr", out(reg) value, options(nostack, preserves_flags)) };
+    fn x87_control() -> u16 {
+        let mut value = 0;
+        // SAFETY: the instruction writes two bytes to `value`.
+        unsafe { asm!("fnstcw [{}]", in(reg) &mut value, options(nostack, preserves_flags)) };
         value
     }
 
     #[inline]
-    pub(super) unsafe fn write(value: Value) {
-        // SAFETY: the caller answers for the mode.
-        unsafe { asm!("msr fpcr, {}", in(reg) value, options(nostack)) };
+    pub(super) fn read() -> u32 {
+        mxcsr() & CONTROL | u32::from(x87_control()) << 16
+    }
+
+    #[inline]
+    pub(super) unsafe fn write(mode: u32) {
+        let (sse, x87) = (mxcsr() & !CONTROL | mode & CONTROL, (mode >> 16) as u16);
+        // SAFETY: the instruction reads four bytes; the caller answers for the mode.
+        unsafe { asm!("ldmxcsr [{}]", in(reg) &sse, options(nostack)) };
+        if x87 != x87_control() {
+            // The x87 flags are cleared first, or unmasking an old exception would raise it.
+            // SAFETY: the instruction reads two bytes; the caller answers for the mode.
+            unsafe { asm!("fnclex", "fldcw [{}]", in(reg) &x87, options(nostack)) };
+        }
     }
 }
 
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+/// FPCR, whose upper half is reserved. The status flags are in another register.
+#[cfg(all(target_arch = "aarch64", not(miri)))]
 mod register {
-    pub(super) type Value = u8;
-    pub(super) const FLUSH: Value = 0;
+    use std::arch::asm;
 
-    pub(super) fn read() -> Value {
+    /// The flush-to-zero bits: for single and double precision, and for half precision.
+    pub(super) const FLUSH: u32 = 1 << 24 | 1 << 19;
+
+    #[inline]
+    pub(super) fn read() -> u32 {
+        let value: u64;
+        // SAFETY: reading the register has no effect.
+        unsafe { asm!("mrs {}, fpcr", out(reg) value, options(nostack, preserves_flags)) };
+        value as u32
+    }
+
+    #[inline]
+    pub(super) unsafe fn write(mode: u32) {
+        // SAFETY: the caller answers for the mode.
+        unsafe { asm!("msr fpcr, {}", in(reg) u64::from(mode), options(nostack)) };
+    }
+}
+
+#[cfg(any(miri, not(any(target_feature = "sse", target_arch = "aarch64"))))]
+mod register {
+    pub(super) const FLUSH: u32 = 0;
+
+    pub(super) fn read() -> u32 {
         0
     }
 
-    pub(super) unsafe fn write(_value: Value) {}
+    pub(super) unsafe fn write(_mode: u32) {}
 }
