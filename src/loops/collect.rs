@@ -6,9 +6,9 @@ use std::mem::{self, MaybeUninit};
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::run::{How, Loop};
-use super::slices::Lent;
+use super::run::{Loop, Options};
 use super::source::sealed::Key;
+use super::source::slices::RawSlice;
 use super::source::Indexed;
 
 const WORD: usize = usize::BITS as usize;
@@ -34,8 +34,8 @@ impl<I: Indexed> Loop<'_, I> {
     #[inline]
     #[must_use]
     pub fn collect<T: Send>(self, map: impl Fn(I::Item) -> T + Sync) -> Vec<T> {
-        let Self { items, how } = self;
-        fill(how, items.count(), move |run, key, output| {
+        let Self { items, options } = self;
+        fill(options, items.count(), move |run, key, output| {
             let visit = |_, item| {
                 // SAFETY: an indexed source yields one item for each number in the run.
                 unsafe { output.push(map(item)) };
@@ -50,18 +50,18 @@ impl<I: Indexed> Loop<'_, I> {
 /// Builds a vector of `count` values. `body` pushes one for each number in its run.
 #[inline]
 pub(super) fn fill<T: Send>(
-    how: How<'_>,
+    options: Options<'_>,
     count: usize,
     body: impl Fn(Range<usize>, Key, &mut Output<'_, '_, T>) + Sync,
 ) -> Vec<T> {
     let mut values = Vec::with_capacity(count);
     let tracked = if mem::needs_drop::<T>() { count } else { 0 };
     let partial = Partial {
-        places: Lent::new(&mut values.spare_capacity_mut()[..count]),
+        places: RawSlice::new(&mut values.spare_capacity_mut()[..count]),
         written: (0..tracked.div_ceil(WORD)).map(|_| 0.into()).collect(),
     };
     let shared = &partial;
-    how.run(count, move |run, key| {
+    options.run(count, move |run, key| {
         let mut output = Output {
             partial: shared,
             // SAFETY: the run is in range.
@@ -79,7 +79,7 @@ pub(super) fn fill<T: Send>(
 
 /// A vector under construction. Dropping it drops the values written so far.
 struct Partial<'a, T> {
-    places: Lent<&'a mut [MaybeUninit<T>]>,
+    places: RawSlice<&'a mut [MaybeUninit<T>]>,
     /// A bit for each place that holds a value; empty if `T` needs no drop. It takes no lock, which
     /// a task that forks could inherit held. Relaxed: it is read only after the loop has ended.
     written: Vec<AtomicUsize>,
@@ -116,7 +116,7 @@ impl<T> Drop for Partial<'_, T> {
     }
 }
 
-/// One run's part of a [`Partial`].
+/// Writes one run's values into a [`Partial`], and records them there when it is dropped.
 pub(super) struct Output<'a, 'b, T> {
     partial: &'a Partial<'b, T>,
     next: *mut MaybeUninit<T>,
@@ -124,6 +124,8 @@ pub(super) struct Output<'a, 'b, T> {
 }
 
 impl<T> Output<'_, '_, T> {
+    /// Writes the run's next value.
+    ///
     /// # Safety
     ///
     /// It is called at most once for each number in the run.

@@ -34,13 +34,13 @@ impl<I: Indexed> Loop<'_, I> {
         map: impl Fn(I::Item) -> T + Sync,
         reduce: impl Fn(T, T) -> T + Sync,
     ) -> T {
-        let Self { items, mut how } = self;
+        let Self { items, mut options } = self;
         let (count, reduce) = (items.count(), &reduce);
         let block_len = count.div_ceil(BLOCKS).max(1);
-        how.grain = how.grain.div_ceil(block_len);
+        options.grain = options.grain.div_ceil(block_len);
 
         let blocks = fill(
-            how,
+            options,
             count.div_ceil(block_len),
             move |blocks, key, output| {
                 let mut position = items.seek(blocks.start * block_len, key);
@@ -57,7 +57,7 @@ impl<I: Indexed> Loop<'_, I> {
         );
         // The last fold runs like the rest: in the same floating-point mode, and with its own loops
         // inline, since a worker that was started from here would inherit the mode.
-        let (_inline, _mode) = (no_pool(), how.float_mode.enter());
+        let (_inline, _mode) = (no_pool(), options.float_mode.enter());
         blocks.into_iter().fold(identity(), reduce)
     }
 }

@@ -38,7 +38,7 @@ impl Pool {
     pub fn over<I: Items>(&self, source: Source<I>) -> Loop<'_, I> {
         Loop {
             items: source.0,
-            how: How {
+            options: Options {
                 pool: self,
                 controls: Controls {
                     merges: I::MERGES,
@@ -61,11 +61,11 @@ impl Pool {
 #[must_use = "a loop does nothing until it is run"]
 pub struct Loop<'p, I> {
     pub(super) items: I,
-    pub(super) how: How<'p>,
+    pub(super) options: Options<'p>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct How<'p> {
+pub(super) struct Options<'p> {
     pool: &'p Pool,
     controls: Controls,
     pub grain: usize,
@@ -86,7 +86,7 @@ impl FloatMode {
     }
 }
 
-impl How<'_> {
+impl Options<'_> {
     /// Calls `body` with disjoint, non-empty runs that cover `0..count`, unless one panics.
     #[inline]
     pub(super) fn run(self, count: usize, body: impl Fn(Range<usize>, Key) + Sync) {
@@ -108,7 +108,7 @@ impl<I: Items> Loop<'_, I> {
     /// Uses at most `threads` threads, the caller among them. 0 sets no cap.
     #[inline]
     pub fn max_threads(mut self, threads: usize) -> Self {
-        self.how.controls.max_threads = if threads == 0 { usize::MAX } else { threads };
+        self.options.controls.max_threads = if threads == 0 { usize::MAX } else { threads };
         self
     }
 
@@ -122,14 +122,14 @@ impl<I: Items> Loop<'_, I> {
     #[track_caller]
     pub fn grain(mut self, items: usize) -> Self {
         assert!(items != 0, "grain must not be zero");
-        self.how.grain = items;
+        self.options.grain = items;
         self
     }
 
     /// Sends the workers straight to sleep afterwards, for a loop that no other follows soon.
     #[inline]
     pub fn sleep_after(mut self) -> Self {
-        self.how.controls.spin_after = false;
+        self.options.controls.spin_after = false;
         self
     }
 
@@ -145,15 +145,15 @@ impl<I: Items> Loop<'_, I> {
     /// or in another language is certain to see the mode.
     #[inline]
     pub unsafe fn flush_denormals(mut self) -> Self {
-        self.how.float_mode.flush_denormals = true;
+        self.options.float_mode.flush_denormals = true;
         self
     }
 
     /// Runs `task` on each item.
     #[inline]
     pub fn for_each(self, task: impl Fn(I::Item) + Sync) {
-        let Self { items, how } = self;
-        how.run(items.count(), move |run, key| {
+        let Self { items, options } = self;
+        options.run(items.count(), move |run, key| {
             let visit = |_, item| {
                 task(item);
                 ControlFlow::<Infallible>::Continue(())
@@ -179,13 +179,13 @@ impl<I: Items> Loop<'_, I> {
         self,
         task: impl Fn(I::Item) -> Result<(), E> + Sync,
     ) -> Result<(), E> {
-        let Self { items, how } = self;
+        let Self { items, options } = self;
         // Relaxed throughout: a stale value only runs items that could have been skipped, and it is
         // written under the lock.
         let lowest = &Padded(AtomicUsize::new(usize::MAX));
         let error = Mutex::new(None);
         let (slot, began) = (&error, Generation::current());
-        how.run(items.count(), move |run, key| {
+        options.run(items.count(), move |run, key| {
             if run.start > lowest.load(Relaxed) {
                 return;
             }
@@ -218,7 +218,7 @@ impl<I: Items> fmt::Debug for Loop<'_, I> {
         formatter
             .debug_struct("Loop")
             .field("len", &self.items.count())
-            .field("how", &self.how)
+            .field("options", &self.options)
             .finish()
     }
 }

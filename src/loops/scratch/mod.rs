@@ -1,9 +1,11 @@
 //! Working buffers that tasks borrow and give back.
 
+mod object_pool;
+
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use super::rack::{Claim, Rack};
+use self::object_pool::{Lease, ObjectPool};
 use crate::fork::ForkLocal;
 
 /// Buffers that are made on demand, used by one thread at a time, and kept for later loops.
@@ -35,8 +37,8 @@ use crate::fork::ForkLocal;
 /// ```
 pub struct Scratch<T, F = fn() -> T> {
     make: F,
-    /// A place is empty until `make` has returned.
-    rack: ForkLocal<Rack<Option<T>>>,
+    /// A slot is empty until `make` has returned.
+    objects: ForkLocal<ObjectPool<Option<T>>>,
 }
 
 impl<T, F: Fn() -> T> Scratch<T, F> {
@@ -45,7 +47,7 @@ impl<T, F: Fn() -> T> Scratch<T, F> {
         pub fn new(make: F) -> Self {
             Self {
                 make,
-                rack: ForkLocal::new(),
+                objects: ForkLocal::new(),
             }
         }
     }
@@ -59,9 +61,9 @@ impl<T, F: Fn() -> T> Scratch<T, F> {
     /// `T` that holds them.
     #[inline]
     pub fn checkout(&self) -> ScratchGuard<'_, T> {
-        let mut claim = self.rack.get_or_init(Rack::new).claim();
-        claim.get_or_insert_with(&self.make);
-        ScratchGuard(claim)
+        let mut lease = self.objects.get_or_init(ObjectPool::new).claim();
+        lease.get_or_insert_with(&self.make);
+        ScratchGuard(lease)
     }
 
     /// Takes the kept buffers out, in no fixed order: to merge what tasks have gathered in them.
@@ -72,13 +74,16 @@ impl<T, F: Fn() -> T> Scratch<T, F> {
     /// assert_eq!(sums.drain().sum::<usize>(), 4950);
     /// ```
     pub fn drain(&mut self) -> impl Iterator<Item = T> {
-        let rack = self.rack.take();
-        rack.into_iter().flat_map(Rack::into_values).flatten()
+        let objects = self.objects.take();
+        objects
+            .into_iter()
+            .flat_map(ObjectPool::into_values)
+            .flatten()
     }
 
     /// Drops the kept buffers.
     pub fn clear(&mut self) {
-        self.rack.take();
+        self.objects.take();
     }
 }
 
@@ -105,7 +110,7 @@ impl<T, F> fmt::Debug for Scratch<T, F> {
 /// forkpool::parallelize_1d(8, |i| guard.set(i));
 /// ```
 #[must_use = "the buffer goes back when the guard is dropped"]
-pub struct ScratchGuard<'a, T>(Claim<'a, Option<T>>);
+pub struct ScratchGuard<'a, T>(Lease<'a, Option<T>>);
 
 impl<T> Deref for ScratchGuard<'_, T> {
     type Target = T;

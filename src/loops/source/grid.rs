@@ -3,9 +3,9 @@
 
 use std::ops::{ControlFlow, Range};
 
-use super::odometer;
-use super::source::sealed::{Key, Sealed};
-use super::source::{drive_in_order_method, Indexed, Items, Source};
+use super::multi_index;
+use super::sealed::{Key, Sealed};
+use super::{drive_in_order_method, Indexed, Items, Source};
 
 /// The indices `0..count`.
 #[inline]
@@ -157,7 +157,7 @@ impl<const N: usize> Grid<N> {
     #[inline]
     fn locate(&self, index: usize) -> [usize; N] {
         let mut cell = [0; N];
-        odometer::locate(&mut cell, &self.extents, N, index);
+        multi_index::locate(&mut cell, &self.extents, N, index);
         cell
     }
 
@@ -172,7 +172,7 @@ impl<const N: usize> Grid<N> {
         while !run.is_empty() {
             let cells = run.len().min(self.extents[N - 1] - cell[N - 1]);
             visit(run.start..run.start + cells, cell)?;
-            odometer::advance(&mut cell, &self.extents, N, cells);
+            multi_index::advance(&mut cell, &self.extents, N, cells);
             run.start += cells;
         }
         ControlFlow::Continue(())
@@ -218,7 +218,7 @@ impl<const N: usize> Indexed for Grid<N> {
     #[inline]
     unsafe fn take(&self, position: &mut [usize; N]) -> [usize; N] {
         let cell = *position;
-        odometer::advance(position, &self.extents, N, 1);
+        multi_index::advance(position, &self.extents, N, 1);
         cell
     }
 }

@@ -8,9 +8,9 @@ use ndarray::{
     Slice,
 };
 
-use super::odometer;
-use super::source::sealed::{Key, Sealed};
-use super::source::{drive_in_order_method, Indexed, Items, Source};
+use super::multi_index;
+use super::sealed::{Key, Sealed};
+use super::{drive_in_order_method, Indexed, Items, Source};
 
 /// Views of `chunk_len` positions on `axis`, and of the whole of every other axis. Only the last
 /// may be shorter. `array` is a view or a reference, with any strides.
@@ -219,7 +219,7 @@ impl<V: View + Send> Indexed for Parts<V> {
     #[inline]
     fn seek(&self, index: usize, _: Key) -> V::Dim {
         let mut cell = self.counts.clone();
-        odometer::locate(&mut cell, &self.counts, self.counts.ndim(), index);
+        multi_index::locate(&mut cell, &self.counts, self.counts.ndim(), index);
         cell
     }
 
@@ -233,7 +233,7 @@ impl<V: View + Send> Indexed for Parts<V> {
                 part = part.slice_axis_move(Axis(axis), Slice::from(start..end));
             }
         }
-        odometer::advance(cell, &self.counts, self.counts.ndim(), 1);
+        multi_index::advance(cell, &self.counts, self.counts.ndim(), 1);
         // SAFETY: two cells of the grid share no index, and this one is taken once.
         unsafe { V::from_raw(part) }
     }

@@ -1,6 +1,14 @@
 //! What every source is: a numbered set of items, each of which can be taken once.
 #![allow(unsafe_code)]
 
+pub(super) mod adapters;
+#[cfg(feature = "ndarray")]
+pub(super) mod arrays;
+pub(super) mod grid;
+pub(super) mod matrix;
+mod multi_index;
+pub(super) mod slices;
+
 use std::fmt;
 use std::ops::{ControlFlow, Range};
 
@@ -54,7 +62,8 @@ pub(super) mod sealed {
     /// Only this crate's sources exist, so no two items can be mutable views of one piece.
     pub trait Sealed {}
 
-    /// An argument that other crates cannot make, so that they cannot call the hidden methods.
+    /// An argument that other crates cannot make, so that they cannot call the hidden methods. It
+    /// carries the thread that runs the items.
     #[derive(Clone, Copy, Debug)]
     pub struct Key(pub(in crate::loops) crate::team::Thread);
 }
@@ -118,7 +127,7 @@ pub trait Indexed: Items {
 ///
 /// As for that.
 #[inline]
-pub(super) unsafe fn drive_in_order<I: Indexed, B>(
+unsafe fn drive_in_order<I: Indexed, B>(
     items: &I,
     run: Range<usize>,
     key: Key,
@@ -147,4 +156,4 @@ macro_rules! drive_in_order_method {
         }
     };
 }
-pub(super) use drive_in_order_method;
+use drive_in_order_method;

@@ -4,8 +4,8 @@
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use super::source::sealed::{Key, Sealed};
-use super::source::{drive_in_order_method, Indexed, Items, Source};
+use super::sealed::{Key, Sealed};
+use super::{drive_in_order_method, Indexed, Items, Source};
 
 /// A shared reference to each element. They must be `Sync`:
 ///
@@ -15,7 +15,7 @@ use super::source::{drive_in_order_method, Indexed, Items, Source};
 /// ```
 #[inline]
 pub fn elements<T: Sync>(data: &[T]) -> Source<impl Indexed<Item = &T>> {
-    Source(Elements(Lent::new(data)))
+    Source(Elements(RawSlice::new(data)))
 }
 
 /// A mutable reference to each element. They may be `MaybeUninit`, as in every source.
@@ -33,7 +33,7 @@ pub fn elements<T: Sync>(data: &[T]) -> Source<impl Indexed<Item = &T>> {
 /// ```
 #[inline]
 pub fn elements_mut<T: Send>(data: &mut [T]) -> Source<impl Indexed<Item = &mut T>> {
-    Source(Elements(Lent::new(data)))
+    Source(Elements(RawSlice::new(data)))
 }
 
 /// Shared pieces of `chunk_len` elements. Only the last may be shorter.
@@ -71,7 +71,7 @@ pub fn chunks_mut<T: Send>(
 }
 
 /// `&[T]` or `&mut [T]`, so that each source is written once for both.
-pub(super) trait Slice: Sized {
+pub(in crate::loops) trait Slice: Sized {
     type Element;
     type Reference;
 
@@ -116,20 +116,20 @@ macro_rules! impl_slice {
 impl_slice!(as_ref);
 impl_slice!(as_mut, mut);
 
-/// A borrowed slice, from which threads take disjoint parts.
-pub(super) struct Lent<S: Slice> {
+/// A borrowed slice held as a raw pointer, so that threads can take disjoint parts of it.
+pub(in crate::loops) struct RawSlice<S: Slice> {
     raw: NonNull<[S::Element]>,
     borrow: PhantomData<S>,
 }
 
 // SAFETY: all that a shared reference allows is to move a part of the slice to that thread.
-unsafe impl<S: Slice + Send> Sync for Lent<S> {}
+unsafe impl<S: Slice + Send> Sync for RawSlice<S> {}
 // SAFETY: it is the slice in another form.
-unsafe impl<S: Slice + Send> Send for Lent<S> {}
+unsafe impl<S: Slice + Send> Send for RawSlice<S> {}
 
-impl<S: Slice> Lent<S> {
+impl<S: Slice> RawSlice<S> {
     #[inline]
-    pub(super) fn new(slice: S) -> Self {
+    pub(in crate::loops) fn new(slice: S) -> Self {
         Self {
             raw: slice.into_raw(),
             borrow: PhantomData,
@@ -145,13 +145,13 @@ impl<S: Slice> Lent<S> {
     ///
     /// `offset` is at most the length.
     #[inline]
-    pub(super) unsafe fn at(&self, offset: usize) -> NonNull<S::Element> {
+    pub(in crate::loops) unsafe fn at(&self, offset: usize) -> NonNull<S::Element> {
         // SAFETY: it stays within the slice.
         unsafe { self.raw.cast().add(offset) }
     }
 }
 
-struct Elements<S: Slice>(Lent<S>);
+struct Elements<S: Slice>(RawSlice<S>);
 
 impl<S: Slice> Sealed for Elements<S> {}
 
@@ -184,7 +184,7 @@ impl<S: Slice + Send> Indexed for Elements<S> {
 
 /// Evenly spaced pieces, each cut short by the end of the slice.
 pub(super) struct Pieces<S: Slice> {
-    data: Lent<S>,
+    data: RawSlice<S>,
     count: usize,
     len: usize,
     stride: usize,
@@ -195,7 +195,7 @@ impl<S: Slice> Pieces<S> {
     ///
     /// Each piece starts within `data` or at its end, and `len` is at most `stride`.
     #[inline]
-    pub(super) unsafe fn new(data: Lent<S>, count: usize, len: usize, stride: usize) -> Self {
+    pub(super) unsafe fn new(data: RawSlice<S>, count: usize, len: usize, stride: usize) -> Self {
         Self {
             data,
             count,
@@ -208,7 +208,7 @@ impl<S: Slice> Pieces<S> {
     #[track_caller]
     fn chunks(data: S, len: usize) -> Self {
         assert!(len != 0, "chunk size must not be zero");
-        let data = Lent::new(data);
+        let data = RawSlice::new(data);
         let count = data.len().div_ceil(len);
         // SAFETY: the last chunk starts before the end.
         unsafe { Self::new(data, count, len, len) }

@@ -1,9 +1,10 @@
-//! Counting through the cells of a grid, with the last axis fastest. `C` is an array of `axes`
-//! numbers, or one of ndarray's dimensions.
+//! Row-major multi-indices: the coordinates of a grid's cells, with the last axis varying fastest.
+//! `C` is an array of `axes` numbers, or one of ndarray's dimensions.
 
 use std::ops::IndexMut;
 
-/// Sets `cell` to cell number `index`. This is the only division: once a run, not once an item.
+/// Sets `cell` to the coordinates of cell number `index`. This divides, so a loop calls it once for
+/// each run, and reaches the run's other items with [`advance`].
 #[inline]
 pub(super) fn locate<C>(cell: &mut C, extents: &C, axes: usize, mut index: usize)
 where
@@ -17,7 +18,7 @@ where
     }
 }
 
-/// Moves `cell` by `steps` along the last axis, at most to its end, and carries.
+/// Moves `cell` by `steps` along the last axis, at most to its end, and carries into the others.
 #[inline]
 pub(super) fn advance<C>(cell: &mut C, extents: &C, axes: usize, steps: usize)
 where

@@ -4,8 +4,8 @@
 use std::ops::{ControlFlow, Range};
 
 use super::grid::indices;
-use super::source::sealed::{Key, Sealed};
-use super::source::{drive_in_order_method, Indexed, Items, Source};
+use super::sealed::{Key, Sealed};
+use super::{drive_in_order_method, Indexed, Items, Source};
 use crate::team::Thread;
 
 impl<I: Indexed> Source<I> {
@@ -62,7 +62,7 @@ impl<I: Items> Source<I> {
     }
 }
 
-/// Both have the same count.
+/// The items of [`Source::zip`]. Both sources have the same count.
 struct Zip<A, B>(A, B);
 
 impl<A, B> Sealed for Zip<A, B> {}

@@ -7,9 +7,9 @@ use std::ops::{Index, IndexMut, Range};
 use std::ptr::NonNull;
 
 use super::grid::{Tile, Tiles};
-use super::slices::{Lent, Pieces, Slice};
-use super::source::sealed::{Key, Sealed};
-use super::source::{drive_in_order_method, Indexed, Items, Source};
+use super::sealed::{Key, Sealed};
+use super::slices::{Pieces, RawSlice, Slice};
+use super::{drive_in_order_method, Indexed, Items, Source};
 
 /// The rows of a matrix of `[rows, columns]`, whose rows start `stride` elements apart in `data`.
 ///
@@ -83,9 +83,9 @@ pub fn tiles_mut<T: Send>(
     })
 }
 
-/// Every row lies within `data`, and ends before the next begins.
+/// A row-major matrix in a slice. Every row lies within `data`, and ends before the next begins.
 struct Matrix<S: Slice> {
-    data: Lent<S>,
+    data: RawSlice<S>,
     shape: [usize; 2],
     stride: usize,
 }
@@ -94,7 +94,7 @@ impl<S: Slice> Matrix<S> {
     #[inline]
     #[track_caller]
     fn new(data: S, shape @ [rows, columns]: [usize; 2], stride: usize) -> Self {
-        let data = Lent::new(data);
+        let data = RawSlice::new(data);
         assert!(
             stride >= columns,
             "a stride of {stride} is less than the {columns} columns"
