@@ -76,7 +76,7 @@ pub mod __capi {
 }
 
 #[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]
-pub mod cleanup;
+pub use process::cleanup;
 #[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]
 #[path = "fork/check.rs"]
 pub mod fork_check;

@@ -1,10 +1,11 @@
-//! An invoker's settings.
+//! The public way to choose an invoker's settings.
 
 use std::ffi::OsStr;
 use std::time::Duration;
 
-use super::Invoker;
-use crate::process::{Launcher, Options};
+use super::invoker::Invoker;
+use super::settings::InvokerSettings;
+use crate::process::Launcher;
 
 /// The settings of an [`Invoker`].
 ///
@@ -13,23 +14,14 @@ use crate::process::{Launcher, Options};
 ///
 /// let invoker = Invoker::builder().memory_limit(4 << 30).forward_output(false).build();
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct InvokerBuilder {
-    pub(super) worker: Options,
-    pub(super) setup_timeout: Duration,
-    pub(super) inline: bool,
-    pub(super) wait_for_reaping: bool,
-}
+pub struct InvokerBuilder(InvokerSettings);
 
-impl Default for InvokerBuilder {
-    fn default() -> Self {
-        Self {
-            worker: Options::default(),
-            setup_timeout: Duration::from_secs(30),
-            inline: false,
-            wait_for_reaping: false,
-        }
+impl Invoker {
+    /// The default settings, to be changed.
+    pub fn builder() -> InvokerBuilder {
+        InvokerBuilder::default()
     }
 }
 
@@ -37,13 +29,14 @@ impl InvokerBuilder {
     /// Starts workers with this command. By default the program runs itself again, and the worker
     /// starts before `main`.
     pub fn launcher(mut self, launcher: Launcher) -> Self {
-        self.worker.launcher = Some(launcher);
+        self.0.worker.launcher = Some(launcher);
         self
     }
 
     /// Sets an environment variable in workers, which otherwise get this process's environment.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.worker
+        self.0
+            .worker
             .environment
             .push((name.as_ref().into(), value.as_ref().into()));
         self
@@ -51,20 +44,20 @@ impl InvokerBuilder {
 
     /// How long a worker may take to start. That time is not part of a call's. The default is 30 s.
     pub fn start_timeout(mut self, timeout: Duration) -> Self {
-        self.worker.start_timeout = timeout;
+        self.0.worker.start_timeout = timeout;
         self
     }
 
     /// How long a function's `setup` block may take, in a call that has a deadline. Past it the
     /// call ends with [`CallError::Timeout`](super::CallError::Timeout). The default is 30 s.
     pub fn setup_timeout(mut self, timeout: Duration) -> Self {
-        self.setup_timeout = timeout;
+        self.0.setup_timeout = timeout;
         self
     }
 
     /// The largest argument or result, in bytes as encoded. The default is 1 GiB.
     pub fn message_limit(mut self, bytes: usize) -> Self {
-        self.worker.message_limit = bytes;
+        self.0.worker.message_limit = bytes;
         self
     }
 
@@ -74,21 +67,21 @@ impl InvokerBuilder {
     /// An allocation past the cap fails. In Rust code that aborts the worker, which gives
     /// [`CallError::Signaled`](super::CallError::Signaled) with `SIGABRT`.
     pub fn memory_limit(mut self, bytes: u64) -> Self {
-        self.worker.memory_limit = Some(bytes);
+        self.0.worker.memory_limit = Some(bytes);
         self
     }
 
     /// Whether what a worker prints appears on this process's standard output and error, as it
     /// does by default. A crash carries the tail of standard error either way.
     pub fn forward_output(mut self, forward: bool) -> Self {
-        self.worker.forward_output = forward;
+        self.0.worker.forward_output = forward;
         self
     }
 
     /// Whether a call that kills its worker waits until the worker is gone, with its memory and its
     /// devices. By default the call returns at once, and the next call or the drop waits.
     pub fn wait_for_reaping(mut self, wait: bool) -> Self {
-        self.wait_for_reaping = wait;
+        self.0.wait_for_reaping = wait;
         self
     }
 
@@ -97,12 +90,12 @@ impl InvokerBuilder {
     /// No process is started, so no deadline or limit is enforced, a running call cannot be
     /// cancelled, and a crash is this process's own.
     pub fn inline(mut self, inline: bool) -> Self {
-        self.inline = inline;
+        self.0.inline = inline;
         self
     }
 
     /// Makes the invoker. It starts no worker yet.
     pub fn build(self) -> Invoker {
-        Invoker::with(self)
+        Invoker::with(self.0)
     }
 }

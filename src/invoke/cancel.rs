@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{fence, AtomicBool, Ordering};
 use std::sync::Arc;
 
-use crate::sys::process::descriptor::Bell;
+use crate::sys::process::descriptor::EventFd;
 use crate::ForkLocal;
 
 /// Cancels an [`Invoker`](super::Invoker)'s call from any thread.
@@ -22,14 +22,14 @@ use crate::ForkLocal;
 /// assert!(matches!(invoker.call(hang, &(), None), Err(CallError::Cancelled)));
 /// ```
 #[derive(Clone, Debug)]
-pub struct Canceller(Arc<ForkLocal<Request>>);
+pub struct Canceller(Arc<ForkLocal<CancelState>>);
 
-/// One process's state: a forked child must not ring its parent's bell, nor silence it.
+/// One process's state: a forked child must not notify its parent's event, nor reset it.
 #[derive(Debug)]
-pub(super) struct Request {
+pub(super) struct CancelState {
     is_made: AtomicBool,
     /// Missing if no descriptor could be had. The caller then looks now and then.
-    bell: Option<Bell>,
+    event: Option<EventFd>,
 }
 
 impl Canceller {
@@ -46,7 +46,7 @@ impl Canceller {
         let request = self.request();
         // Release: pairs with the swap in `withdraw`.
         request.is_made.store(true, Ordering::Release);
-        request.bell.iter().for_each(Bell::ring);
+        request.event.iter().for_each(EventFd::notify);
     }
 
     /// Takes back a request that has not yet cancelled a call, and says whether there was one.
@@ -58,30 +58,30 @@ impl Canceller {
     }
 
     /// What to watch during a call, unless no request is made and nobody else holds a handle.
-    pub(super) fn watched(&self) -> Option<&Request> {
+    pub(super) fn watched(&self) -> Option<&CancelState> {
         let is_shared = Arc::strong_count(&self.0) > 1;
         // Acquire: pairs with the drop of the last other handle, which may just have cancelled.
         fence(Ordering::Acquire);
-        let is_made = |request: &Request| request.is_made.load(Ordering::Relaxed);
+        let is_made = |request: &CancelState| request.is_made.load(Ordering::Relaxed);
         (is_shared || self.0.get().is_some_and(is_made)).then(|| self.request())
     }
 
-    fn request(&self) -> &Request {
-        self.0.get_or_init(|| Request {
+    fn request(&self) -> &CancelState {
+        self.0.get_or_init(|| CancelState {
             is_made: AtomicBool::new(false),
-            bell: Bell::new().ok(),
+            event: EventFd::new().ok(),
         })
     }
 }
 
-impl Request {
-    pub(super) fn bell(&self) -> Option<BorrowedFd<'_>> {
-        self.bell.as_ref().map(AsFd::as_fd)
+impl CancelState {
+    pub(super) fn event(&self) -> Option<BorrowedFd<'_>> {
+        self.event.as_ref().map(AsFd::as_fd)
     }
 
     /// Call it before looking for a request, so that a later one rings again.
-    pub(super) fn silence(&self) {
-        self.bell.iter().for_each(Bell::silence);
+    pub(super) fn reset(&self) {
+        self.event.iter().for_each(EventFd::reset);
     }
 }
 

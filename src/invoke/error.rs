@@ -63,9 +63,9 @@ pub enum CallError<E> {
 }
 
 /// A failure that is not the function's own error.
-pub(super) type Mishap = CallError<Infallible>;
+pub(super) type CallFailure = CallError<Infallible>;
 
-impl Mishap {
+impl CallFailure {
     pub(super) fn widen<E>(self) -> CallError<E> {
         match self {
             Self::Failed(never) => match never {},

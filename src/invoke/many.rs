@@ -6,23 +6,23 @@ use std::fmt;
 use std::iter::FusedIterator;
 use std::time::{Duration, Instant};
 
+use super::dispatcher::Dispatcher;
 use super::error::CallError;
 use super::function::{Outcome, Reply, TimedFn};
-use super::invoker::Invoker;
 use crate::fork::Generation;
 use crate::process::Wire;
 
 /// How many outcomes may wait behind a slow call before no more calls are started.
 const MAX_AHEAD: usize = 4096;
 
-/// The outcomes of [`Invoker::call_many`], in the order of the inputs.
+/// The outcomes of [`Invoker::call_many`](super::Invoker::call_many), in the order of the inputs.
 ///
 /// Calls are started, and late ones killed, only while you ask for the next outcome; the time that
 /// you take in between makes no call late. Dropping the iterator kills the calls in flight. After a
 /// cancellation it yields an outcome for each call that was started, and takes no more inputs.
 #[must_use = "no call is made until the iterator is advanced"]
 pub struct Calls<'a, I, O, E, Inputs> {
-    invoker: &'a mut Invoker,
+    dispatcher: &'a mut Dispatcher,
     function: TimedFn<I, O, E>,
     /// `None` once they are used up, or cancelled.
     inputs: Option<Inputs>,
@@ -30,7 +30,7 @@ pub struct Calls<'a, I, O, E, Inputs> {
     timeout: Option<Duration>,
     /// One entry for each call that was started and not yet yielded; `None` while it runs.
     outcomes: VecDeque<Option<Outcome<O, E>>>,
-    /// The ticket of the first entry.
+    /// The call_id of the first entry.
     yielded: usize,
     /// When the last outcome was yielded.
     left_at: Instant,
@@ -39,7 +39,7 @@ pub struct Calls<'a, I, O, E, Inputs> {
 
 impl<'a, I, O, E, Inputs> Calls<'a, I, O, E, Inputs> {
     pub(super) fn new(
-        invoker: &'a mut Invoker,
+        dispatcher: &'a mut Dispatcher,
         function: TimedFn<I, O, E>,
         inputs: Inputs,
         workers: usize,
@@ -47,7 +47,7 @@ impl<'a, I, O, E, Inputs> Calls<'a, I, O, E, Inputs> {
     ) -> Self {
         let (inputs, outcomes, generation) = (Some(inputs), VecDeque::new(), Generation::current());
         Self {
-            invoker,
+            dispatcher,
             function,
             inputs,
             workers,
@@ -60,7 +60,7 @@ impl<'a, I, O, E, Inputs> Calls<'a, I, O, E, Inputs> {
     }
 
     fn cancel_running(&mut self) {
-        self.invoker.abandon_calls();
+        self.dispatcher.abandon_calls();
         self.inputs = None;
         for outcome in &mut self.outcomes {
             outcome.get_or_insert(Err(CallError::Cancelled));
@@ -75,17 +75,24 @@ where
 {
     /// Gives each free worker a call, and stops at one that ends at once, as inline calls do.
     fn start_calls(&mut self) {
-        while self.invoker.crew().map_or(0, |crew| crew.calls_in_flight()) < self.workers
+        while self
+            .dispatcher
+            .workers()
+            .map_or(0, |workers| workers.calls_in_flight())
+            < self.workers
             && self.outcomes.len() < self.workers.saturating_add(MAX_AHEAD)
         {
-            let Some(input) = self.invoker.aside(|| self.inputs.as_mut()?.next()) else {
+            let Some(input) = self
+                .dispatcher
+                .off_the_clock(|| self.inputs.as_mut()?.next())
+            else {
                 self.inputs = None;
                 return;
             };
-            let ticket = self.yielded.wrapping_add(self.outcomes.len());
-            let outcome = self
-                .invoker
-                .begin(self.function, ticket, input.borrow(), self.timeout);
+            let call_id = self.yielded.wrapping_add(self.outcomes.len());
+            let outcome =
+                self.dispatcher
+                    .begin(self.function, call_id, input.borrow(), self.timeout);
             let has_ended = outcome.is_some();
             if let Some(Err(CallError::Cancelled)) = outcome {
                 self.cancel_running();
@@ -110,8 +117,8 @@ where
         if self.generation != Generation::current() {
             self.cancel_running();
         }
-        if let Some(crew) = self.invoker.crew() {
-            crew.postpone(self.left_at.elapsed());
+        if let Some(workers) = self.dispatcher.workers() {
+            workers.postpone(self.left_at.elapsed());
         }
         loop {
             self.start_calls();
@@ -120,9 +127,9 @@ where
                 self.left_at = Instant::now();
                 return self.outcomes.pop_front()?;
             }
-            match self.invoker.finish_one() {
-                Some((ticket, outcome)) => {
-                    self.outcomes[ticket.wrapping_sub(self.yielded)] = Some(outcome)
+            match self.dispatcher.finish_one() {
+                Some((call_id, outcome)) => {
+                    self.outcomes[call_id.wrapping_sub(self.yielded)] = Some(outcome)
                 }
                 None => self.cancel_running(),
             }
@@ -139,7 +146,7 @@ where
 
 impl<I, O, E, Inputs> Drop for Calls<'_, I, O, E, Inputs> {
     fn drop(&mut self) {
-        self.invoker.abandon_calls();
+        self.dispatcher.abandon_calls();
     }
 }
 

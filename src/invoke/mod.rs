@@ -30,14 +30,16 @@
 
 mod builder;
 mod cancel;
-mod crew;
 mod declare;
+mod dispatcher;
 mod error;
 pub(crate) mod function;
 mod invoker;
 mod many;
 mod protocol;
 pub(crate) mod serve;
+mod settings;
+mod workers;
 
 pub use builder::InvokerBuilder;
 pub use cancel::Canceller;

@@ -7,7 +7,7 @@ use super::info::WorkerInfo;
 use super::memory::SharedMemory;
 use super::protocol::Brief;
 use super::seeds::Seeds;
-use crate::process::Options;
+use crate::process::SpawnOptions;
 
 const MAX_WORKERS: usize = 4096;
 const MAX_PREFETCH: usize = 4096;
@@ -30,7 +30,7 @@ pub(super) struct Settings {
     pub(super) start_timeout: Option<Duration>,
     pub(super) shared_memory: SharedMemory,
     pub(super) budget: Option<u64>,
-    pub(super) process: Options,
+    pub(super) process: SpawnOptions,
 }
 
 impl Default for Settings {
@@ -51,10 +51,10 @@ impl Default for Settings {
             start_timeout: None,
             shared_memory: SharedMemory::default(),
             budget: None,
-            process: Options {
+            process: SpawnOptions {
                 // A batch that leaves shared memory must still arrive, whatever its size.
                 message_limit: isize::MAX as usize,
-                ..Options::default()
+                ..SpawnOptions::default()
             },
         }
     }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::error::{MessageError, Panic};
-use super::frame::{Header, Inbox, Kind, ENVELOPE};
-use super::logging;
-use super::wire::{Decoder, Encoder, Wire};
+use crate::process::channel::frame::{FrameKind, FrameReader, Header, ENVELOPE};
+use crate::process::channel::log_record;
+use crate::process::error::{MessageError, Panic};
+use crate::process::wire::{Decoder, Encoder, Wire};
 
 const LIMIT: usize = 1 << 10;
 
@@ -22,16 +22,16 @@ pub fn messages(data: &[u8]) {
 
     // A frame comes through whole, whatever it holds and whatever follows it.
     let header = Header {
-        kind: Kind::Message,
+        kind: FrameKind::Message,
         length: data.len() as u64,
         descriptors: 0,
     };
     let (found, _) = frames(&[&header.to_bytes(), data, data].concat(), step);
     if data.len() <= LIMIT + ENVELOPE {
-        assert_eq!(found[0], (Kind::Message, data.to_vec()));
+        assert_eq!(found[0], (FrameKind::Message, data.to_vec()));
     }
 
-    let _ = logging::emit(Decoder::new(data.to_vec()));
+    let _ = log_record::emit(Decoder::new(data.to_vec()));
     values::<(Vec<u8>, String, Vec<f32>)>(data);
     values::<Result<Vec<Option<(bool, char, i128)>>, Vec<Vec<()>>>>(data);
     values::<([u16; 3], Duration, Box<PathBuf>, Vec<[u8; 0]>)>(data);
@@ -59,10 +59,10 @@ pub fn decode<T: Wire>(data: &[u8]) -> Result<T, MessageError> {
 }
 
 /// The frames of a stream that arrives `step` bytes at a time, and the error that ends it.
-fn frames(mut stream: &[u8], step: usize) -> (Vec<(Kind, Vec<u8>)>, Option<MessageError>) {
-    let (mut inbox, mut frames) = (Inbox::new(LIMIT), Vec::new());
+fn frames(mut stream: &[u8], step: usize) -> (Vec<(FrameKind, Vec<u8>)>, Option<MessageError>) {
+    let (mut reader, mut frames) = (FrameReader::new(LIMIT), Vec::new());
     loop {
-        match inbox.next() {
+        match reader.next() {
             Ok(Some((kind, mut message))) => {
                 let size = message.body.remaining();
                 assert!(size <= LIMIT + ENVELOPE);
@@ -70,7 +70,7 @@ fn frames(mut stream: &[u8], step: usize) -> (Vec<(Kind, Vec<u8>)>, Option<Messa
             }
             Ok(None) if stream.is_empty() => return (frames, None),
             Ok(None) => {
-                let read = inbox.fill(|buffer, most, _| {
+                let read = reader.fill(|buffer, most, _| {
                     assert!(0 < most && most <= buffer.capacity() - buffer.len());
                     let (now, later) = stream.split_at(most.min(step).min(stream.len()));
                     buffer.extend_from_slice(now);

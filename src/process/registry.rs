@@ -7,19 +7,19 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::OnceLock;
 
-use super::frame::{hash, Message};
-use super::link::Link;
 use crate::fork::chain::{Chain, Linked};
+use crate::process::channel::frame::{hash, Message};
+use crate::process::child::link::Link;
 use crate::sys::process::image::Image;
 
 /// What a worker runs. It gets the caller's first message, and may go on talking over the link.
 /// It must catch the panics of the user's code; one that escapes ends the worker.
-pub type Entry = fn(&mut Link, Message);
+pub type EntryPoint = fn(&mut Link, Message);
 
 /// A function that a worker can run. Make one with `__declare!`.
 pub struct Declaration {
     name: &'static str,
-    entry: Entry,
+    entry: EntryPoint,
     /// Written by a constructor, and only ever read without waiting, which is safe after a fork.
     image: OnceLock<Option<Image>>,
     rest: Chain<Self>,
@@ -52,7 +52,7 @@ macro_rules! __declare {
 
 impl Declaration {
     #[doc(hidden)]
-    pub const fn new(name: &'static str, entry: Entry) -> Self {
+    pub const fn new(name: &'static str, entry: EntryPoint) -> Self {
         Self {
             name,
             entry,
@@ -67,7 +67,7 @@ impl Declaration {
         DECLARATIONS.add(self);
     }
 
-    pub(super) fn entry(&self) -> Entry {
+    pub(super) fn entry(&self) -> EntryPoint {
         self.entry
     }
 

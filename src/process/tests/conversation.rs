@@ -4,9 +4,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::process::frame::{Header, Kind};
+use crate::process::channel::frame::{FrameKind, Header};
 use crate::process::{
-    wait, Declaration, Encoder, Event, Failure, Launcher, Options, StartError, Wake, Worker,
+    wait, Declaration, Encoder, Event, Failure, Launcher, SpawnOptions, StartError, Wake, Worker,
 };
 
 const ECHO: &Declaration = __declare!("echo", |link, mut message| loop {
@@ -19,7 +19,7 @@ const ECHO: &Declaration = __declare!("echo", |link, mut message| loop {
 fn large_requests_in_flight_to_several_workers_do_not_deadlock() {
     const COUNT: u8 = 8;
     let bytes = |number| vec![number; 500_000];
-    let mut workers = [(); 3].map(|()| Worker::spawn(&Options::default()).unwrap());
+    let mut workers = [(); 3].map(|()| Worker::spawn(&SpawnOptions::default()).unwrap());
     for worker in &mut workers {
         let (mut request, first) = (Worker::request(ECHO), bytes(0));
         request.put(&first).unwrap();
@@ -46,7 +46,7 @@ fn large_requests_in_flight_to_several_workers_do_not_deadlock() {
 #[test]
 fn a_message_that_comes_before_the_handshake_is_not_believed() {
     let header = Header {
-        kind: Kind::Message,
+        kind: FrameKind::Message,
         length: 0,
         descriptors: 0,
     };
@@ -55,9 +55,9 @@ fn a_message_that_comes_before_the_handshake_is_not_believed() {
         .map(|byte| format!("\\{byte:03o}"))
         .concat();
     let script = format!("printf '{escaped}' >&3; sleep 60");
-    let options = Options {
+    let options = SpawnOptions {
         launcher: Some(Launcher::new("sh").args(["-c", &script])),
-        ..Options::default()
+        ..SpawnOptions::default()
     };
     let wake = wait(&mut [Worker::spawn(&options).unwrap()], None, None);
     assert!(

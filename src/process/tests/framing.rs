@@ -5,15 +5,17 @@ use std::io::IoSlice;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 
-use crate::process::frame::{hash, Header, Inbox, Kind, ENVELOPE, HEADER_SIZE, MAX_TRANSFER};
-use crate::process::outbox::{Outbox, Rest};
-use crate::process::outgoing::Outgoing;
+use crate::process::channel::frame::{
+    hash, FrameKind, FrameReader, Header, ENVELOPE, HEADER_SIZE, MAX_TRANSFER,
+};
+use crate::process::channel::writer::FrameWriter;
+use crate::process::parent::send_queue::{Remainder, SendQueue};
 use crate::process::{Encoder, Message, MessageError};
 use crate::sys::process::socket::{Blocking, Socket, MAX_DESCRIPTORS};
 
 fn header(length: u64, descriptors: u8) -> [u8; HEADER_SIZE] {
     Header {
-        kind: Kind::Message,
+        kind: FrameKind::Message,
         length,
         descriptors,
     }
@@ -38,15 +40,15 @@ fn payload(mut message: Message) -> Vec<u8> {
 
 /// The whole frames in a stream that arrives at most `step` bytes at a time.
 fn read(mut stream: &[u8], step: usize, limit: usize) -> Result<Vec<Vec<u8>>, MessageError> {
-    let (mut inbox, mut payloads) = (Inbox::new(limit), Vec::new());
+    let (mut reader, mut payloads) = (FrameReader::new(limit), Vec::new());
     loop {
-        while let Some((_, message)) = inbox.next()? {
+        while let Some((_, message)) = reader.next()? {
             payloads.push(payload(message));
         }
         if stream.is_empty() {
             return Ok(payloads);
         }
-        let fed = inbox.fill(|buffer, most, _| {
+        let fed = reader.fill(|buffer, most, _| {
             assert!(0 < most && most <= MAX_TRANSFER.min(buffer.capacity() - buffer.len()));
             let (now, later) = stream.split_at(most.min(step).min(stream.len()));
             buffer.extend_from_slice(now);
@@ -110,9 +112,9 @@ fn both_ends_draw_the_limit_at_the_same_byte() {
     let (limit, bytes) = (10, vec![0; 11 + ENVELOPE]);
     let (size, fits) = (bytes.len() as u64, &bytes[1..]);
     let refusal = MessageError::TooLarge { size, limit };
-    assert!(Header::new(Kind::Call, &raw(fits), 0, limit).is_ok());
+    assert!(Header::new(FrameKind::Call, &raw(fits), 0, limit).is_ok());
     assert_eq!(
-        Header::new(Kind::Call, &raw(&bytes), 0, limit),
+        Header::new(FrameKind::Call, &raw(&bytes), 0, limit),
         Err(refusal.clone())
     );
     assert_eq!(read(&header(size - 1, 0), 16, limit), Ok(vec![]));
@@ -139,9 +141,9 @@ fn missing_descriptors_and_too_many_are_errors() {
         read(&header(0, 1), 16, 0),
         Err(MessageError::DescriptorsLost)
     );
-    assert!(Header::new(Kind::Call, &raw(&[]), MAX_DESCRIPTORS, 0).is_ok());
+    assert!(Header::new(FrameKind::Call, &raw(&[]), MAX_DESCRIPTORS, 0).is_ok());
     assert_eq!(
-        Header::new(Kind::Call, &raw(&[]), MAX_DESCRIPTORS + 1, 0),
+        Header::new(FrameKind::Call, &raw(&[]), MAX_DESCRIPTORS + 1, 0),
         Err(MessageError::DescriptorsLost)
     );
 }
@@ -160,30 +162,32 @@ fn queued_frames_keep_their_order_and_their_own_descriptors() {
         (3 << 20, 1, 1),
         (2, 0, 1),
     ];
-    let ((ours, theirs), mut outbox) = (Socket::pair().unwrap(), Outbox::default());
-    let (mut inbox, mut received) = (Inbox::new(usize::MAX), Vec::new());
+    let ((ours, theirs), mut send_queue) = (Socket::pair().unwrap(), SendQueue::default());
+    let (mut reader, mut received) = (FrameReader::new(usize::MAX), Vec::new());
     let mut receive = || {
-        let _ = inbox.fill(|buffer, most, fds| theirs.receive(buffer, most, fds, Blocking::No));
-        while let Some((_, message)) = inbox.next().unwrap() {
+        let _ = reader.fill(|buffer, most, fds| theirs.receive(buffer, most, fds, Blocking::No));
+        while let Some((_, message)) = reader.next().unwrap() {
             received.push(message);
         }
     };
     for (size, file, count) in frames {
         let (bytes, descriptors) = (pattern(size), vec![files[file].as_fd(); count]);
-        let header = Header::new(Kind::Message, &raw(&bytes), count, usize::MAX).unwrap();
-        outbox
-            .push(&ours, header, &raw(&bytes), &descriptors, || Rest::Keep)
+        let header = Header::new(FrameKind::Message, &raw(&bytes), count, usize::MAX).unwrap();
+        send_queue
+            .push(&ours, header, &raw(&bytes), &descriptors, || {
+                Remainder::Keep
+            })
             .unwrap();
         // This makes room in the socket, which a later frame must not take.
         receive();
         receive();
     }
     for _ in 0..10_000 {
-        outbox.flush(&ours).unwrap();
+        send_queue.flush(&ours).unwrap();
         receive();
     }
 
-    assert!(outbox.is_empty() && received.len() == frames.len());
+    assert!(send_queue.is_empty() && received.len() == frames.len());
     for ((size, file, count), mut message) in frames.into_iter().zip(received) {
         let found: Vec<_> = message.descriptors.drain(..).map(File::from).collect();
         assert_eq!(
@@ -198,13 +202,13 @@ fn queued_frames_keep_their_order_and_their_own_descriptors() {
 }
 
 /// Reads all that the socket holds.
-fn drain(socket: &Socket, inbox: &mut Inbox) -> Vec<Message> {
+fn drain(socket: &Socket, reader: &mut FrameReader) -> Vec<Message> {
     let mut messages = Vec::new();
-    while inbox
+    while reader
         .fill(|buffer, most, fds| socket.receive(buffer, most, fds, Blocking::No))
         .is_ok()
     {
-        messages.extend(std::iter::from_fn(|| inbox.next().unwrap()).map(|(_, message)| message));
+        messages.extend(std::iter::from_fn(|| reader.next().unwrap()).map(|(_, message)| message));
     }
     messages
 }
@@ -213,22 +217,22 @@ fn drain(socket: &Socket, inbox: &mut Inbox) -> Vec<Message> {
 #[cfg_attr(miri, ignore)]
 fn a_send_that_finds_the_socket_full_keeps_its_descriptors() {
     let ((ours, theirs), file) = (Socket::pair().unwrap(), File::open("/dev/null").unwrap());
-    let (mut outbox, mut inbox) = (Outbox::default(), Inbox::new(0));
-    let push = |outbox: &mut Outbox, descriptors: &[_]| {
-        let header = Header::new(Kind::Message, &raw(&[]), descriptors.len(), 0).unwrap();
-        outbox
-            .push(&ours, header, &raw(&[]), descriptors, || Rest::Keep)
+    let (mut send_queue, mut reader) = (SendQueue::default(), FrameReader::new(0));
+    let push = |send_queue: &mut SendQueue, descriptors: &[_]| {
+        let header = Header::new(FrameKind::Message, &raw(&[]), descriptors.len(), 0).unwrap();
+        send_queue
+            .push(&ours, header, &raw(&[]), descriptors, || Remainder::Keep)
             .unwrap();
     };
-    while outbox.is_empty() {
-        push(&mut outbox, &[]);
+    while send_queue.is_empty() {
+        push(&mut send_queue, &[]);
     }
-    outbox = Outbox::default();
-    push(&mut outbox, &[file.as_fd()]);
-    outbox.flush(&ours).unwrap();
-    drain(&theirs, &mut inbox);
-    outbox.flush(&ours).unwrap();
-    assert_eq!(drain(&theirs, &mut inbox)[0].descriptors.len(), 1);
+    send_queue = SendQueue::default();
+    push(&mut send_queue, &[file.as_fd()]);
+    send_queue.flush(&ours).unwrap();
+    drain(&theirs, &mut reader);
+    send_queue.flush(&ours).unwrap();
+    assert_eq!(drain(&theirs, &mut reader)[0].descriptors.len(), 1);
 }
 
 #[test]
@@ -241,16 +245,16 @@ fn a_short_write_may_leave_a_single_byte() {
     // The push sends that much, and so does the first flush.
     let bytes = pattern(2 * room + 1 - HEADER_SIZE);
     let (ours, theirs) = Socket::pair().unwrap();
-    let (mut outbox, mut inbox) = (Outbox::default(), Inbox::new(usize::MAX));
-    let header = Header::new(Kind::Message, &raw(&bytes), 0, usize::MAX).unwrap();
-    outbox
-        .push(&ours, header, &raw(&bytes), &[], || Rest::Keep)
+    let (mut send_queue, mut reader) = (SendQueue::default(), FrameReader::new(usize::MAX));
+    let header = Header::new(FrameKind::Message, &raw(&bytes), 0, usize::MAX).unwrap();
+    send_queue
+        .push(&ours, header, &raw(&bytes), &[], || Remainder::Keep)
         .unwrap();
-    while !outbox.is_empty() {
-        assert!(drain(&theirs, &mut inbox).is_empty());
-        outbox.flush(&ours).unwrap();
+    while !send_queue.is_empty() {
+        assert!(drain(&theirs, &mut reader).is_empty());
+        send_queue.flush(&ours).unwrap();
     }
-    assert!(payload(drain(&theirs, &mut inbox).remove(0)) == bytes);
+    assert!(payload(drain(&theirs, &mut reader).remove(0)) == bytes);
 }
 
 #[test]
@@ -262,7 +266,7 @@ fn one_send_is_bounded_even_when_the_reader_keeps_up() {
         std::io::copy(&mut stream, &mut std::io::sink()).unwrap()
     });
     let (header, body) = (header(0, 0), raw(&bytes));
-    Outgoing::frame(&header, &body, &[])
+    FrameWriter::frame(&header, &body, &[])
         .send_some(&ours, Blocking::Yes)
         .unwrap();
     drop(ours);
@@ -273,18 +277,18 @@ fn one_send_is_bounded_even_when_the_reader_keeps_up() {
 #[cfg_attr(miri, ignore)]
 fn what_is_sent_to_a_closed_end_is_dropped() {
     let ((ours, theirs), bytes) = (Socket::pair().unwrap(), pattern(8 << 20));
-    let header = Header::new(Kind::Message, &raw(&bytes), 0, usize::MAX).unwrap();
-    let mut outbox = Outbox::default();
-    outbox
-        .push(&ours, header, &raw(&bytes), &[], || Rest::Keep)
+    let header = Header::new(FrameKind::Message, &raw(&bytes), 0, usize::MAX).unwrap();
+    let mut send_queue = SendQueue::default();
+    send_queue
+        .push(&ours, header, &raw(&bytes), &[], || Remainder::Keep)
         .unwrap();
-    assert!(!outbox.is_empty());
+    assert!(!send_queue.is_empty());
     // A shutdown, because a worker that another test is starting may hold a copy for a moment.
     let theirs = std::os::unix::net::UnixStream::from(theirs.as_fd().try_clone_to_owned().unwrap());
     theirs.shutdown(std::net::Shutdown::Both).unwrap();
-    outbox.flush(&ours).unwrap();
-    outbox
-        .push(&ours, header, &raw(&bytes), &[], || Rest::Keep)
+    send_queue.flush(&ours).unwrap();
+    send_queue
+        .push(&ours, header, &raw(&bytes), &[], || Remainder::Keep)
         .unwrap();
-    assert!(outbox.is_empty());
+    assert!(send_queue.is_empty());
 }

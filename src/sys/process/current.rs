@@ -70,9 +70,9 @@ pub(crate) fn advise_huge_pages<T>(buffer: &mut [T]) {
 }
 
 /// Counts this process's threads, in one system call.
-pub(crate) struct Census(File);
+pub(crate) struct ThreadCounter(File);
 
-impl Census {
+impl ThreadCounter {
     /// `None` without `/proc`.
     pub(crate) fn new() -> Option<Self> {
         let folder = File::open("/proc/self/task").ok()?.into_raw_fd();
@@ -103,9 +103,9 @@ pub(crate) fn exit_now(code: i32) -> ! {
 
 /// A process group, by number.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Group(libc::pid_t);
+pub(crate) struct ProcessGroup(libc::pid_t);
 
-impl Group {
+impl ProcessGroup {
     pub(crate) fn current() -> Self {
         // SAFETY: `getpgrp` takes no pointers.
         Self(unsafe { libc::getpgrp() })

@@ -138,9 +138,9 @@ pub(crate) fn is_inheritable(raw: RawFd) -> bool {
 
 /// A descriptor that one thread makes readable, to end another's `poll`.
 #[derive(Debug)]
-pub(crate) struct Bell(OwnedFd);
+pub(crate) struct EventFd(OwnedFd);
 
-impl Bell {
+impl EventFd {
     pub(crate) fn new() -> io::Result<Self> {
         // SAFETY: `eventfd` takes no pointers, and returns a descriptor that nothing owns.
         unsafe {
@@ -152,17 +152,17 @@ impl Bell {
         .map(Self)
     }
 
-    pub(crate) fn ring(&self) {
+    pub(crate) fn notify(&self) {
         // This fails only when the counter is full, and it is readable then.
         let _ = write(self.0.as_fd(), &1_u64.to_ne_bytes());
     }
 
-    pub(crate) fn silence(&self) {
+    pub(crate) fn reset(&self) {
         let _ = read(self.0.as_fd(), &mut Vec::new(), 8);
     }
 }
 
-impl AsFd for Bell {
+impl AsFd for EventFd {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
@@ -173,9 +173,9 @@ impl AsFd for Bell {
 /// It is a pipe whose ends both ask for `SIGKILL` to go to the group when the other closes. A fork
 /// of this process keeps them open, and so puts the kill off.
 #[derive(Debug)]
-pub(crate) struct Tripwire([OwnedFd; 2]);
+pub(crate) struct KillOnExit([OwnedFd; 2]);
 
-impl Tripwire {
+impl KillOnExit {
     pub(crate) fn new(group: u32) -> io::Result<Self> {
         const F_SETSIG: libc::c_int = 10;
         let this = Self(pipe()?.into());
@@ -197,7 +197,7 @@ impl Tripwire {
     }
 }
 
-impl Drop for Tripwire {
+impl Drop for KillOnExit {
     fn drop(&mut self) {
         let _ = self.set(libc::F_SETFL, 0);
     }

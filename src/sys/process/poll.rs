@@ -11,9 +11,9 @@ use super::check;
 /// It holds the number alone: polling a closed descriptor is harmless.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(crate) struct Interest(libc::pollfd);
+pub(crate) struct PollFd(libc::pollfd);
 
-impl Interest {
+impl PollFd {
     /// A place holder that is never ready.
     pub(crate) const NONE: Self = Self::new(-1, 0);
 
@@ -71,7 +71,7 @@ impl Interest {
 /// Waits until one of `interests` is ready, and says whether any is.
 ///
 /// It may return early, and does when a signal handler runs: the caller checks its own clock.
-pub(crate) fn poll(interests: &mut [Interest], timeout: Option<Duration>) -> io::Result<bool> {
+pub(crate) fn poll(interests: &mut [PollFd], timeout: Option<Duration>) -> io::Result<bool> {
     let limit = timeout.map(|timeout| {
         // The kernel may oversleep by up to 0.5% of a timeout. So stop short of it, and let the
         // caller come back for the small rest. An hour fits in every `time_t`.
@@ -85,7 +85,7 @@ pub(crate) fn poll(interests: &mut [Interest], timeout: Option<Duration>) -> io:
     let limit = limit.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
     interests.iter_mut().for_each(|each| each.0.revents = 0);
     let (array, count) = (interests.as_mut_ptr().cast(), interests.len() as _);
-    // SAFETY: `Interest` is a `pollfd`; `limit` is null or alive; the signal mask is left alone.
+    // SAFETY: `PollFd` is a `pollfd`; `limit` is null or alive; the signal mask is left alone.
     match check(unsafe { libc::ppoll(array, count, limit, std::ptr::null()) }) {
         Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(false),
         result => result.map(|ready| ready > 0),

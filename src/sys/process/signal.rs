@@ -21,9 +21,9 @@ static EARLIER: [AtomicPtr<libc::sigaction>; SIGNAL_COUNT] =
 
 /// A signal that can be caught, and that by default ends the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Fatal(c_int);
+pub(crate) struct FatalSignal(c_int);
 
-impl Fatal {
+impl FatalSignal {
     pub(crate) fn new(number: i32) -> Option<Self> {
         use libc::{
             SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH,
@@ -84,7 +84,7 @@ impl Fatal {
 
 /// One arrival of a signal, inside its handler.
 pub(crate) struct Delivery {
-    pub(crate) signal: Fatal,
+    pub(crate) signal: FatalSignal,
     info: *mut libc::siginfo_t,
     context: *mut c_void,
 }
@@ -131,7 +131,7 @@ pub(crate) trait Handler {
 ///
 /// A signal that is ignored, as under `nohup`, stays ignored. A handler that was installed on top
 /// of ours stays there, since it may well call ours.
-pub(crate) fn intercept<H: Handler>(signal: Fatal) -> io::Result<()> {
+pub(crate) fn intercept<H: Handler>(signal: FatalSignal) -> io::Result<()> {
     extern "C" fn enter<H: Handler>(
         number: c_int,
         info: *mut libc::siginfo_t,
@@ -141,7 +141,7 @@ pub(crate) fn intercept<H: Handler>(signal: Fatal) -> io::Result<()> {
         unsafe {
             let errno = *libc::__errno_location();
             H::handle(Delivery {
-                signal: Fatal(number),
+                signal: FatalSignal(number),
                 info,
                 context,
             });
@@ -160,7 +160,7 @@ pub(crate) fn intercept<H: Handler>(signal: Fatal) -> io::Result<()> {
         if earlier.sa_sigaction == libc::SIG_IGN || (is_handled && !is_new) {
             return Ok(());
         }
-        // Release: pairs with the load in `Fatal::earlier`.
+        // Release: pairs with the load in `FatalSignal::earlier`.
         EARLIER[signal.index()].store(Box::into_raw(Box::new(earlier)), Ordering::Release);
 
         let mut ours = earlier;

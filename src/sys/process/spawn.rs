@@ -13,7 +13,7 @@ extern "C" {
 }
 
 /// A program to start, and all that it is given.
-pub(crate) struct Program<'a> {
+pub(crate) struct SpawnRequest<'a> {
     /// Looked up in `PATH` unless it holds a slash.
     pub(crate) path: &'a CStr,
     /// Including the program's name.
@@ -27,7 +27,7 @@ pub(crate) struct Program<'a> {
     pub(crate) inherit_stdout: bool,
 }
 
-impl Program<'_> {
+impl SpawnRequest<'_> {
     /// Starts it as the leader of a new process group, with default signal settings, with
     /// `/dev/null` to read, and with no descriptor above [`CHANNEL`].
     pub(crate) fn spawn(&self) -> io::Result<Child> {
@@ -222,7 +222,7 @@ mod tests {
         let stray =
             unsafe { OwnedFd::from_raw_fd(libc::fcntl(writer.as_raw_fd(), libc::F_DUPFD, 100)) };
         let script = format!("test -e /proc/self/fd/{}", stray.as_raw_fd());
-        let program = Program {
+        let program = SpawnRequest {
             path: c"sh",
             arguments: &[c"sh".into(), c"-c".into(), CString::new(script).unwrap()],
             environment: &[],

@@ -5,7 +5,7 @@
 //! | Bytes | Field |
 //! |---|---|
 //! | 0..8 | the payload's length |
-//! | 8 | the [`Kind`] |
+//! | 8 | the [`FrameKind`] |
 //! | 9 | the number of descriptors, which arrive with the header |
 //! | 10..16 | a check of the first ten bytes, so that stray output is not taken for a header |
 
@@ -13,11 +13,11 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::OwnedFd;
 
-use super::error::MessageError;
-use super::wire::{reserve, Decoder, Encoder};
+use crate::process::error::MessageError;
+use crate::process::wire::{reserve, Decoder, Encoder};
 use crate::sys::process::socket::MAX_DESCRIPTORS;
 
-pub(super) const HEADER_SIZE: usize = 16;
+pub(crate) const HEADER_SIZE: usize = 16;
 
 /// How far a payload may exceed the message limit: room for what the library wraps around a
 /// user's value, and for its own reports, whose texts it cuts to fit.
@@ -26,11 +26,11 @@ pub(crate) const ENVELOPE: usize = 128 << 10;
 /// Small frames are read through a buffer of this size, many at a time.
 const BUFFER_SIZE: usize = 16 << 10;
 /// The most to read or write at once, so that the parent soon sees its deadline again.
-pub(super) const MAX_TRANSFER: usize = 1 << 20;
+pub(crate) const MAX_TRANSFER: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub(super) enum Kind {
+pub(crate) enum FrameKind {
     /// First in each direction: the sender's build, and from the parent the worker's settings.
     Hello = 1,
     /// To the worker: run a declared function.
@@ -43,7 +43,7 @@ pub(super) enum Kind {
     Panic,
 }
 
-impl Kind {
+impl FrameKind {
     const ALL: [Self; 5] = [
         Self::Hello,
         Self::Call,
@@ -62,16 +62,16 @@ pub struct Message {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Header {
-    pub(super) kind: Kind,
-    pub(super) length: u64,
-    pub(super) descriptors: u8,
+pub(crate) struct Header {
+    pub(crate) kind: FrameKind,
+    pub(crate) length: u64,
+    pub(crate) descriptors: u8,
 }
 
 impl Header {
     /// The header for `body`, unless the receiver would refuse it.
-    pub(super) fn new(
-        kind: Kind,
+    pub(crate) fn new(
+        kind: FrameKind,
         body: &Encoder<'_>,
         descriptors: usize,
         limit: usize,
@@ -98,7 +98,7 @@ impl Header {
         }
     }
 
-    pub(super) fn to_bytes(self) -> [u8; HEADER_SIZE] {
+    pub(crate) fn to_bytes(self) -> [u8; HEADER_SIZE] {
         let mut bytes = [0; HEADER_SIZE];
         bytes[..8].copy_from_slice(&self.length.to_ne_bytes());
         bytes[8] = self.kind as u8;
@@ -110,22 +110,22 @@ impl Header {
 
     fn parse(bytes: &[u8; HEADER_SIZE]) -> Result<Self, MessageError> {
         let length = u64::from_ne_bytes(*bytes.first_chunk().expect("a header is longer"));
-        (Kind::ALL.into_iter().find(|&kind| kind as u8 == bytes[8]))
-            .map(|kind| Self {
-                kind,
-                length,
-                descriptors: bytes[9],
-            })
-            .filter(|header| header.to_bytes() == *bytes)
-            .ok_or_else(|| {
-                MessageError::malformed("the channel holds something other than a header")
-            })
+        (FrameKind::ALL
+            .into_iter()
+            .find(|&kind| kind as u8 == bytes[8]))
+        .map(|kind| Self {
+            kind,
+            length,
+            descriptors: bytes[9],
+        })
+        .filter(|header| header.to_bytes() == *bytes)
+        .ok_or_else(|| MessageError::malformed("the channel holds something other than a header"))
     }
 }
 
 /// Folds `bytes` into `state`. It is quick, the same in every build, and guards against accidents
 /// only.
-pub(super) fn hash(state: u64, bytes: &[u8]) -> u64 {
+pub(crate) fn hash(state: u64, bytes: &[u8]) -> u64 {
     bytes
         .chunks(8)
         .fold(state ^ bytes.len() as u64, |state, chunk| {
@@ -138,7 +138,7 @@ pub(super) fn hash(state: u64, bytes: &[u8]) -> u64 {
 
 /// Collects what arrives, and hands out whole frames.
 #[derive(Debug)]
-pub(super) struct Inbox {
+pub(crate) struct FrameReader {
     limit: usize,
     buffer: Vec<u8>,
     /// How much of `buffer` has been handed out.
@@ -148,8 +148,8 @@ pub(super) struct Inbox {
     partial: Option<(Header, Vec<u8>)>,
 }
 
-impl Inbox {
-    pub(super) fn new(limit: usize) -> Self {
+impl FrameReader {
+    pub(crate) fn new(limit: usize) -> Self {
         Self {
             limit,
             buffer: Vec::with_capacity(BUFFER_SIZE),
@@ -159,14 +159,14 @@ impl Inbox {
         }
     }
 
-    pub(super) fn set_limit(&mut self, limit: usize) {
+    pub(crate) fn set_limit(&mut self, limit: usize) {
         self.limit = limit;
     }
 
     /// Has `receive` append to a buffer at most the given number of bytes, for which there is room.
     ///
     /// Call it only when [`Self::next`] has nothing more.
-    pub(super) fn fill(
+    pub(crate) fn fill(
         &mut self,
         receive: impl FnOnce(&mut Vec<u8>, usize, &mut VecDeque<OwnedFd>) -> io::Result<usize>,
     ) -> io::Result<usize> {
@@ -180,7 +180,7 @@ impl Inbox {
     }
 
     /// The next frame, if all of it is here. After an error the stream is of no more use.
-    pub(super) fn next(&mut self) -> Result<Option<(Kind, Message)>, MessageError> {
+    pub(crate) fn next(&mut self) -> Result<Option<(FrameKind, Message)>, MessageError> {
         let (header, payload) = match self.partial.take() {
             Some(partial) => partial,
             None => {

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use crate::sys::process::descriptor::{self, stderr, StderrSink};
-use crate::sys::process::poll::{poll, Interest};
+use crate::sys::process::poll::{poll, PollFd};
 
 /// How much of the end is kept for a crash report.
 const TAIL_SIZE: usize = 8 << 10;
@@ -18,7 +18,7 @@ const WRITE_SIZE: usize = libc::PIPE_BUF;
 /// Never blocks. While our own standard error is full, the worker's fills up too and the worker
 /// waits, as if it wrote there itself.
 #[derive(Debug)]
-pub(super) struct Stderr {
+pub(super) struct StderrRelay {
     /// `None` after the end of the file.
     pipe: Option<OwnedFd>,
     forward: bool,
@@ -27,7 +27,7 @@ pub(super) struct Stderr {
     tail: VecDeque<u8>,
 }
 
-impl Stderr {
+impl StderrRelay {
     pub(super) fn new(pipe: OwnedFd, forward: bool) -> Self {
         Self {
             pipe: Some(pipe),
@@ -38,11 +38,11 @@ impl Stderr {
     }
 
     /// What to wait for before the next [`Self::pump`].
-    pub(super) fn interest(&self) -> Interest {
+    pub(super) fn interest(&self) -> PollFd {
         match &self.pipe {
-            _ if self.is_backed_up() => Interest::write(stderr()),
-            Some(pipe) => Interest::read(pipe.as_fd()),
-            None => Interest::NONE,
+            _ if self.is_backed_up() => PollFd::write(stderr()),
+            Some(pipe) => PollFd::read(pipe.as_fd()),
+            None => PollFd::NONE,
         }
     }
 
@@ -102,7 +102,7 @@ impl Stderr {
         // may fill a pipe first. It is opened each time, because the host may redirect its own.
         let mut sink = None;
         while self.forward && !rest.is_empty() {
-            let mut ours = [Interest::write(stderr())];
+            let mut ours = [PollFd::write(stderr())];
             match poll(&mut ours, Some(Duration::ZERO)) {
                 Ok(false) => break,
                 // A write to a broken pipe would raise `SIGPIPE` in the host.

@@ -9,7 +9,7 @@ const MAX_PAUSE: u32 = 256;
 
 /// Spins while spinning pays, and backs off when answers are slow or the cores are busy.
 #[derive(Debug, Default)]
-pub(super) struct Spinner {
+pub(crate) struct Spinner {
     /// How many of the next waits go without a spin.
     skip: u32,
     /// What `skip` becomes if the next spin fails.
@@ -18,7 +18,7 @@ pub(super) struct Spinner {
 
 impl Spinner {
     /// Repeats `attempt` for a moment, and returns its first answer. It may not try at all.
-    pub(super) fn spin<T>(&mut self, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    pub(crate) fn spin<T>(&mut self, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
         if self.skip > 0 {
             self.skip -= 1;
             return None;

@@ -4,43 +4,43 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
 
-use super::error::{is_hang_up, MessageError};
-use super::frame::{Header, Kind};
-use super::outgoing::Outgoing;
-use super::wire::Encoder;
 use crate::fork::Generation;
+use crate::process::channel::frame::{FrameKind, Header};
+use crate::process::channel::writer::FrameWriter;
+use crate::process::error::{is_hang_up, MessageError};
+use crate::process::wire::Encoder;
 use crate::sync::lock;
 use crate::sys;
-use crate::sys::process::current::{self, Group};
+use crate::sys::process::current::{self, ProcessGroup};
 use crate::sys::process::socket::{Blocking, Socket};
 
 /// The exit code of a worker that cannot go on: `EX_SOFTWARE`.
-const GAVE_UP: i32 = 70;
+const EX_SOFTWARE: i32 = 70;
 
 /// Ends the worker, with a line that the parent finds in the tail of its standard error.
 pub(super) fn give_up(reason: impl std::fmt::Display) -> ! {
     sys::write_stderr(format!("forkpool worker: {reason}\n").as_bytes());
-    current::exit_now(GAVE_UP)
+    current::exit_now(EX_SOFTWARE)
 }
 
 /// Sends whole frames, from any thread of the worker.
 #[derive(Debug)]
-pub(super) struct Sender {
+pub(super) struct FrameSender {
     pub(super) socket: Socket,
     /// The group that dies with this worker.
-    pub(super) group: Group,
+    pub(super) group: ProcessGroup,
     /// A child that the function forks must keep off the channel, and off this lock.
     generation: Generation,
-    turn: Mutex<()>,
+    writing: Mutex<()>,
 }
 
-impl Sender {
+impl FrameSender {
     pub(super) fn new(socket: Socket) -> Self {
         Self {
             socket,
-            group: Group::current(),
+            group: ProcessGroup::current(),
             generation: Generation::current(),
-            turn: Mutex::new(()),
+            writing: Mutex::new(()),
         }
     }
 
@@ -51,7 +51,7 @@ impl Sender {
     /// After an error, nothing was sent.
     pub(super) fn send(
         &self,
-        kind: Kind,
+        kind: FrameKind,
         body: &Encoder<'_>,
         descriptors: &[BorrowedFd<'_>],
     ) -> Result<(), MessageError> {
@@ -59,8 +59,8 @@ impl Sender {
             return Ok(());
         }
         let header = Header::new(kind, body, descriptors.len(), usize::MAX)?.to_bytes();
-        let mut frame = Outgoing::frame(&header, body, descriptors);
-        let _turn = lock(&self.turn);
+        let mut frame = FrameWriter::frame(&header, body, descriptors);
+        let _writing = lock(&self.writing);
         while !frame.is_sent() {
             match frame.send_some(&self.socket, Blocking::Yes) {
                 Ok(()) => {}

@@ -27,7 +27,7 @@ use std::{fmt, io};
 
 use crate::sync::lock;
 use crate::sys::process::hooks;
-use crate::sys::process::signal::{self, Delivery, Fatal, SIGNAL_COUNT};
+use crate::sys::process::signal::{self, Delivery, FatalSignal, SIGNAL_COUNT};
 use crate::sys::{self, futex};
 use crate::ForkLocal;
 
@@ -36,7 +36,7 @@ use crate::ForkLocal;
 const GRACE: Duration = Duration::from_secs(10);
 const STACK_SIZE: usize = 8 << 20;
 
-static REGISTRY: ForkLocal<Registry> = ForkLocal::new();
+static REGISTRY: ForkLocal<CleanupRegistry> = ForkLocal::new();
 /// Whether the exit hook is registered. A forked child inherits the hook, and so this too.
 static IS_HOOKED: AtomicBool = AtomicBool::new(false);
 
@@ -98,15 +98,15 @@ pub fn register<F: FnOnce() + Send + 'static>(
         None => (size_of::<F>() == 0).then(|| Identity::Type(TypeId::of::<F>())),
     };
     let signals = (signals.iter())
-        .map(|&number| Fatal::new(number).ok_or(CleanupError::Signal(number)))
+        .map(|&number| FatalSignal::new(number).ok_or(CleanupError::Signal(number)))
         .collect::<Result<_, _>>()?;
-    let entry = Entry {
+    let entry = CleanupEntry {
         identity,
         signals,
         function: Some(Box::new(function)),
     };
     REGISTRY
-        .get_or_init(Registry::new)
+        .get_or_init(CleanupRegistry::new)
         .add(entry)
         .map_err(CleanupError::System)
 }
@@ -118,15 +118,15 @@ enum Identity {
     Address(usize),
 }
 
-struct Entry {
+struct CleanupEntry {
     identity: Option<Identity>,
-    signals: Vec<Fatal>,
+    signals: Vec<FatalSignal>,
     /// `None` once it has begun to run.
     function: Option<Box<dyn FnOnce() + Send>>,
 }
 
-struct Registry {
-    entries: Mutex<Vec<Entry>>,
+struct CleanupRegistry {
+    entries: Mutex<Vec<CleanupEntry>>,
     /// Held while entries run, so that neither an exit nor a signal cuts the other's short.
     turn: Mutex<()>,
     /// The signals that this process has named. Any means that its thread has been started.
@@ -137,7 +137,7 @@ struct Registry {
     done: AtomicU32,
 }
 
-impl Registry {
+impl CleanupRegistry {
     fn new() -> Self {
         Self {
             entries: Mutex::default(),
@@ -148,7 +148,7 @@ impl Registry {
         }
     }
 
-    fn add(&'static self, entry: Entry) -> io::Result<()> {
+    fn add(&'static self, entry: CleanupEntry) -> io::Result<()> {
         let mut entries = lock(&self.entries);
         sys::pin_library();
         // Relaxed, here and for `named`: writers hold the lock, and the flags publish nothing.
@@ -187,7 +187,7 @@ impl Registry {
     /// The life of the registry's thread.
     fn await_signal(&'static self) {
         let number = await_nonzero(&self.arrived, None);
-        let signal = Fatal::new(number as i32).expect("only named signals arrive");
+        let signal = FatalSignal::new(number as i32).expect("only named signals arrive");
         let work = move || {
             self.run(|entry| entry.signals.contains(&signal));
             announce(&self.done, 1);
@@ -205,7 +205,7 @@ impl Registry {
         }
     }
 
-    fn run(&self, is_due: impl Fn(&Entry) -> bool) {
+    fn run(&self, is_due: impl Fn(&CleanupEntry) -> bool) {
         let _turn = (ROLE.replace(Role::RunningEntries) == Role::None).then(|| lock(&self.turn));
         // If a function forks and the child returns here, the rest are not the child's to run.
         while REGISTRY
@@ -222,7 +222,7 @@ impl Registry {
     }
 }
 
-impl signal::Handler for Registry {
+impl signal::Handler for CleanupRegistry {
     fn handle(delivery: Delivery) {
         let signal = delivery.signal;
         let Some(registry) = REGISTRY
@@ -254,7 +254,7 @@ extern "C" fn at_exit() {
     registry.run(|_| true);
     // A process that a signal has reached dies of it, even if `main` returns meanwhile.
     // Acquire: pairs with `announce`.
-    if let Some(signal) = Fatal::new(registry.arrived.load(Acquire) as i32) {
+    if let Some(signal) = FatalSignal::new(registry.arrived.load(Acquire) as i32) {
         if role == Role::RunningEntries {
             announce(&registry.done, 1);
         }

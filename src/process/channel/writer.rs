@@ -4,23 +4,23 @@ use std::io::{self, IoSlice};
 use std::os::fd::BorrowedFd;
 
 use super::frame::{HEADER_SIZE, MAX_TRANSFER};
-use super::wire::Encoder;
+use crate::process::wire::Encoder;
 use crate::sys::process::socket::{Blocking, Socket};
 
 /// The most parts in one send.
 const MAX_PARTS: usize = 32;
 
-pub(super) struct Outgoing<'a> {
+pub(crate) struct FrameWriter<'a> {
     parts: Vec<IoSlice<'a>>,
     /// The first part that is not sent whole, and how much of it is.
     index: usize,
     offset: usize,
     /// Empty once the first byte is sent, because they go with it.
-    pub(super) descriptors: &'a [BorrowedFd<'a>],
+    pub(crate) descriptors: &'a [BorrowedFd<'a>],
 }
 
-impl<'a> Outgoing<'a> {
-    pub(super) fn frame(
+impl<'a> FrameWriter<'a> {
+    pub(crate) fn frame(
         header: &'a [u8; HEADER_SIZE],
         body: &'a Encoder<'_>,
         descriptors: &'a [BorrowedFd<'a>],
@@ -37,18 +37,18 @@ impl<'a> Outgoing<'a> {
         }
     }
 
-    pub(super) fn is_sent(&self) -> bool {
+    pub(crate) fn is_sent(&self) -> bool {
         self.index == self.parts.len()
     }
 
     /// What is yet to be sent.
-    pub(super) fn rest(&self) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn rest(&self) -> impl Iterator<Item = &[u8]> {
         let mut offset = self.offset;
         (self.parts[self.index..].iter()).map(move |part| &part[std::mem::take(&mut offset)..])
     }
 
     /// Sends some of the rest, with one system call.
-    pub(super) fn send_some(&mut self, socket: &Socket, blocking: Blocking) -> io::Result<()> {
+    pub(crate) fn send_some(&mut self, socket: &Socket, blocking: Blocking) -> io::Result<()> {
         let mut slices = [IoSlice::new(&[]); MAX_PARTS];
         let (mut count, mut room) = (0, MAX_TRANSFER);
         for part in self.rest().take(MAX_PARTS) {

@@ -1,15 +1,16 @@
-//! Which program becomes a worker, and how it learns that it is one.
+//! Which program becomes a worker, and starting it.
 
-use std::ffi::{CStr, CString, OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 
-use super::error::StartError;
-use super::registry::{declarations, Declaration};
+use crate::process::channel::marker::WorkerMarker;
+use crate::process::error::StartError;
+use crate::process::registry::{declarations, Declaration};
 use crate::sys;
 use crate::sys::process::child::Child;
 use crate::sys::process::socket::Socket;
-use crate::sys::process::spawn::Program;
+use crate::sys::process::spawn::SpawnRequest;
 
 /// This very file, even if it has since been replaced or removed.
 const THIS_PROGRAM: &str = "/proc/self/exe";
@@ -61,46 +62,8 @@ impl Launcher {
     }
 }
 
-/// The environment variable that marks a process as launched to be a worker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Ticket {
-    /// Whether a constructor is to take the process over.
-    pub(super) before_main: bool,
-    /// The identity of the channel, so that a stray variable makes no process a worker.
-    pub(super) channel: u64,
-}
-
-impl Ticket {
-    const VARIABLE: &'static CStr = c"FORKPOOL_WORKER";
-
-    pub(super) fn held() -> Option<Self> {
-        let value = String::from_utf8(sys::env::get(Self::VARIABLE)?).ok()?;
-        let (before_main, channel) = value.split_once(',')?;
-        Some(Self {
-            before_main: before_main.parse().ok()?,
-            channel: channel.parse().ok()?,
-        })
-    }
-
-    /// Keeps the programs that a worker starts from taking themselves for workers.
-    pub(super) fn discard(self) {
-        std::env::remove_var(Self::name());
-    }
-
-    fn name() -> &'static OsStr {
-        OsStr::from_bytes(Self::VARIABLE.to_bytes())
-    }
-
-    fn to_variable(self) -> (OsString, OsString) {
-        (
-            Self::name().into(),
-            format!("{},{}", self.before_main, self.channel).into(),
-        )
-    }
-}
-
 /// A process that was just started, and our ends of what it was given.
-pub(super) struct Launched {
+pub(super) struct LaunchedProcess {
     pub(super) child: Child,
     pub(super) channel: Socket,
     pub(super) stderr: std::os::fd::OwnedFd,
@@ -111,11 +74,11 @@ pub(super) fn launch(
     launcher: Option<&Launcher>,
     environment: &[(OsString, OsString)],
     inherit_stdout: bool,
-) -> Result<Launched, StartError> {
+) -> Result<LaunchedProcess, StartError> {
     if sys::process::current::is_privileged() {
         return Err(StartError::Privileged);
     }
-    if Ticket::held().is_some() {
+    if WorkerMarker::from_env().is_some() {
         return Err(StartError::Recursive);
     }
     if launcher.is_none() && !declarations().any(Declaration::is_in_program) {
@@ -128,7 +91,7 @@ pub(super) fn launch(
         use std::os::fd::AsFd;
         let (channel, their_channel) = Socket::pair()?;
         let (stderr, their_stderr) = sys::process::descriptor::pipe()?;
-        let ticket = Ticket {
+        let marker = WorkerMarker {
             before_main: launcher.is_none(),
             channel: their_channel.identity()?,
         };
@@ -140,9 +103,9 @@ pub(super) fn launch(
         };
         let arguments = launcher.iter().flat_map(|launcher| &launcher.arguments);
         let arguments = [name].into_iter().chain(arguments.map(OsString::as_os_str));
-        let ticket = [ticket.to_variable()];
-        let environment = environment.iter().chain(&ticket);
-        let child = Program {
+        let marker = [marker.to_variable()];
+        let environment = environment.iter().chain(&marker);
+        let child = SpawnRequest {
             path: &c_string(program.as_bytes())?,
             arguments: &arguments
                 .map(|each| c_string(each.as_bytes()))
@@ -155,7 +118,7 @@ pub(super) fn launch(
             inherit_stdout,
         }
         .spawn()?;
-        Ok(Launched {
+        Ok(LaunchedProcess {
             child,
             channel,
             stderr,

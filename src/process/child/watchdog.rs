@@ -8,11 +8,11 @@ use std::os::fd::AsFd;
 use std::os::unix::process::parent_id;
 use std::time::Duration;
 
-use super::sender::Sender;
+use super::sender::FrameSender;
 use crate::sys;
 use crate::sys::process::child::open_pidfd;
 use crate::sys::process::current::exists;
-use crate::sys::process::poll::{poll, Interest};
+use crate::sys::process::poll::{poll, PollFd};
 
 /// How often to look for the parent where there are no pidfds.
 const TICK: Duration = Duration::from_millis(100);
@@ -20,7 +20,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// program's thread-local storage out of it.
 const STACK_SIZES: [usize; 2] = [256 << 10, 64 << 20];
 
-pub(super) fn start(sender: &'static Sender) -> io::Result<()> {
+pub(super) fn start(sender: &'static FrameSender) -> io::Result<()> {
     // The channel's creator is not our parent if the launcher is a wrapper, such as a shell.
     // Either may be hidden from us, by a sandbox or a pid namespace.
     let owner = sender
@@ -31,8 +31,8 @@ pub(super) fn start(sender: &'static Sender) -> io::Result<()> {
     let pidfd = owner.and_then(|pid| Some(&*Box::leak(Box::new(open_pidfd(pid).ok()?))));
     let watch = move || {
         let mut interests = [
-            Interest::hang_up(sender.socket.as_fd()),
-            pidfd.map_or(Interest::NONE, |pidfd| Interest::read(pidfd.as_fd())),
+            PollFd::hang_up(sender.socket.as_fd()),
+            pidfd.map_or(PollFd::NONE, |pidfd| PollFd::read(pidfd.as_fd())),
         ];
         let is_gone = |pid| {
             if is_parent {
@@ -51,7 +51,7 @@ pub(super) fn start(sender: &'static Sender) -> io::Result<()> {
                 .iter_mut()
                 .filter(|interest| interest.is_invalid())
             {
-                (*interest, timeout) = (Interest::NONE, Some(TICK));
+                (*interest, timeout) = (PollFd::NONE, Some(TICK));
             }
             if interests.iter().any(|interest| interest.is_ready()) {
                 break;

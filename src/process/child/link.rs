@@ -3,33 +3,33 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 
-use super::error::MessageError;
-use super::frame::{Header, Inbox, Kind, Message};
-use super::logging::Forwarding;
-use super::sender::{give_up, Sender};
-use super::spin::Spinner;
-use super::stdout::Stdout;
-use super::wire::{Encoder, Wire};
+use super::logger::LogForwarder;
+use super::sender::{give_up, FrameSender};
+use super::stdout::StdoutFlusher;
+use crate::process::channel::frame::{FrameKind, FrameReader, Header, Message};
+use crate::process::channel::spin::Spinner;
+use crate::process::error::MessageError;
+use crate::process::wire::{Encoder, Wire};
 use crate::sys::process::current;
 use crate::sys::process::socket::Blocking;
 
 /// What a declared function has to talk to its caller. If the parent goes away, the process ends.
 pub struct Link {
-    sender: &'static Sender,
-    forwarding: Forwarding,
-    stdout: Stdout,
-    inbox: Inbox,
+    sender: &'static FrameSender,
+    log_forwarder: LogForwarder,
+    stdout: StdoutFlusher,
+    reader: FrameReader,
     spinner: Spinner,
     message_limit: usize,
 }
 
 impl Link {
-    pub(super) fn new(sender: &'static Sender) -> Self {
+    pub(super) fn new(sender: &'static FrameSender) -> Self {
         Self {
             sender,
-            forwarding: Forwarding::install(sender),
-            stdout: Stdout::new(),
-            inbox: Inbox::new(0),
+            log_forwarder: LogForwarder::install(sender),
+            stdout: StdoutFlusher::new(),
+            reader: FrameReader::new(0),
             spinner: Spinner::default(),
             message_limit: 0,
         }
@@ -37,8 +37,8 @@ impl Link {
 
     pub(super) fn configure(&mut self, message_limit: usize, log_level: usize) {
         self.message_limit = message_limit;
-        self.inbox.set_limit(message_limit);
-        self.forwarding.set_level(log_level);
+        self.reader.set_limit(message_limit);
+        self.log_forwarder.set_level(log_level);
     }
 
     /// The limit that the user set. Check a user's value against it, for an exact refusal.
@@ -53,9 +53,14 @@ impl Link {
         descriptors: &[BorrowedFd<'_>],
     ) -> Result<(), MessageError> {
         self.leave_if_forked();
-        Header::new(Kind::Message, body, descriptors.len(), self.message_limit)?;
+        Header::new(
+            FrameKind::Message,
+            body,
+            descriptors.len(),
+            self.message_limit,
+        )?;
         self.stdout.flush();
-        self.sender.send(Kind::Message, body, descriptors)
+        self.sender.send(FrameKind::Message, body, descriptors)
     }
 
     /// Sends one of the library's own reports, all of which fit in a frame's envelope.
@@ -69,18 +74,18 @@ impl Link {
     /// Waits for the caller's next message.
     #[cfg_attr(not(feature = "loader"), allow(dead_code))]
     pub(crate) fn receive(&mut self) -> Message {
-        self.expect(Kind::Message)
+        self.expect(FrameKind::Message)
     }
 
     /// Waits for the next frame, which must be of `kind`.
-    pub(super) fn expect(&mut self, kind: Kind) -> Message {
+    pub(super) fn expect(&mut self, kind: FrameKind) -> Message {
         self.leave_if_forked();
         loop {
-            match self.inbox.next().unwrap_or_else(|error| give_up(error)) {
+            match self.reader.next().unwrap_or_else(|error| give_up(error)) {
                 Some((found, message)) if found == kind => return message,
-                Some((Kind::Log, message)) => {
+                Some((FrameKind::Log, message)) => {
                     let level = message.body.finish().unwrap_or_else(|error| give_up(error));
-                    self.forwarding.set_level(level);
+                    self.log_forwarder.set_level(level);
                 }
                 Some((found, _)) => give_up(format_args!("expected {kind:?}, and got {found:?}")),
                 None => self.fill(),
@@ -91,7 +96,7 @@ impl Link {
     fn fill(&mut self) {
         let socket = &self.sender.socket;
         let mut receive = |blocking| {
-            self.inbox.fill(|buffer, most, descriptors| {
+            self.reader.fill(|buffer, most, descriptors| {
                 socket.receive(buffer, most, descriptors, blocking)
             })
         };

@@ -9,29 +9,32 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use crate::sync::lock;
-use crate::sys::process::current::{self, Census};
+use crate::sys::process::current::{self, ThreadCounter};
 use crate::sys::thread;
 
-const PATIENCE: Duration = Duration::from_millis(200);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 
-pub(super) struct Stdout {
-    census: Option<Census>,
+pub(super) struct StdoutFlusher {
+    thread_counter: Option<ThreadCounter>,
     /// Holds `None` if its thread was refused.
-    flusher: OnceCell<Option<Arc<Flusher>>>,
+    flusher: OnceCell<Option<Arc<FlushThread>>>,
 }
 
-impl Stdout {
+impl StdoutFlusher {
     pub(super) fn new() -> Self {
         Self {
-            census: Census::new(),
+            thread_counter: ThreadCounter::new(),
             flusher: OnceCell::new(),
         }
     }
 
     pub(super) fn flush(&self) {
-        let threads = self.census.as_ref().and_then(Census::threads);
-        let has_strangers = threads.is_some_and(|threads| threads > 1 + thread::running());
-        match has_strangers.then(|| self.flusher.get_or_init(Flusher::start)) {
+        let threads = self
+            .thread_counter
+            .as_ref()
+            .and_then(ThreadCounter::threads);
+        let has_user_threads = threads.is_some_and(|threads| threads > 1 + thread::running());
+        match has_user_threads.then(|| self.flusher.get_or_init(FlushThread::start)) {
             Some(Some(flusher)) => flusher.ask(),
             _ => flush_here(),
         }
@@ -44,12 +47,12 @@ fn flush_here() {
 }
 
 #[derive(Default)]
-struct Flusher {
+struct FlushThread {
     is_busy: Mutex<bool>,
     changed: Condvar,
 }
 
-impl Flusher {
+impl FlushThread {
     fn start() -> Option<Arc<Self>> {
         let this = Arc::new(Self::default());
         let shared = this.clone();
@@ -76,7 +79,7 @@ impl Flusher {
             self.changed.notify_all();
             drop(
                 self.changed
-                    .wait_timeout_while(is_busy, PATIENCE, |is_busy| *is_busy),
+                    .wait_timeout_while(is_busy, FLUSH_TIMEOUT, |is_busy| *is_busy),
             );
         }
     }

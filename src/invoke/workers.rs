@@ -2,27 +2,27 @@
 
 use std::time::{Duration, Instant};
 
-use super::builder::InvokerBuilder as Settings;
 use super::cancel::Canceller;
-use super::error::Mishap;
+use super::error::CallFailure;
 use super::protocol::{Report, Returned};
+use super::settings::InvokerSettings;
 use crate::process::{wait, Encoder, Event, Wake, Worker};
 
-/// How often to look for a cancellation that cannot ring.
+/// How often to look for a cancellation that cannot notify.
 const CANCEL_TICK: Duration = Duration::from_millis(10);
 /// A shorter absence is not worth a system call for each worker.
 const NOTICEABLE: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
-struct Call {
+struct PendingCall {
     /// The caller's number for it.
-    ticket: usize,
+    call_id: usize,
     timeout: Option<Duration>,
     /// `None` while the worker starts, which has its own deadline.
     deadline: Option<Instant>,
 }
 
-impl Call {
+impl PendingCall {
     /// Gives the call's next stage `limit` from now, if the call has a deadline at all.
     fn allow(&mut self, limit: Option<Duration>) {
         self.deadline = self
@@ -39,29 +39,29 @@ impl Call {
 }
 
 #[derive(Debug)]
-struct Busy {
+struct BusyWorker {
     worker: Worker,
-    call: Call,
+    call: PendingCall,
 }
 
-impl AsMut<Worker> for Busy {
+impl AsMut<Worker> for BusyWorker {
     fn as_mut(&mut self) -> &mut Worker {
         &mut self.worker
     }
 }
 
-/// How a call ended, and its ticket.
-pub(super) type Finished = (usize, Result<Returned, Mishap>);
+/// How a call ended, and its call_id.
+pub(super) type Finished = (usize, Result<Returned, CallFailure>);
 
 #[derive(Debug, Default)]
-pub(super) struct Crew {
+pub(super) struct Workers {
     idle: Vec<Worker>,
-    busy: Vec<Busy>,
+    busy: Vec<BusyWorker>,
     /// Killed, and not yet reaped.
     killed: Vec<Worker>,
 }
 
-impl Crew {
+impl Workers {
     pub(super) fn calls_in_flight(&self) -> usize {
         self.busy.len()
     }
@@ -74,12 +74,12 @@ impl Crew {
     /// Hands a request to an idle worker, or to a new one.
     pub(super) fn begin(
         &mut self,
-        settings: &Settings,
+        settings: &InvokerSettings,
         canceller: &Canceller,
-        ticket: usize,
+        call_id: usize,
         request: &Encoder<'_>,
         timeout: Option<Duration>,
-    ) -> Result<(), Mishap> {
+    ) -> Result<(), CallFailure> {
         let worker = self.take_idle();
         // Waiting, as for a worker that is dropped, must not hold up the deadlines of other calls.
         let may_wait = self.busy.is_empty();
@@ -87,23 +87,23 @@ impl Crew {
             .retain_mut(|worker| !may_wait && !worker.try_reap());
         let mut worker = worker
             .map_or_else(|| Worker::spawn(&settings.worker), Ok)
-            .map_err(Mishap::Start)?;
+            .map_err(CallFailure::Start)?;
 
-        let mut call = Call {
-            ticket,
+        let mut call = PendingCall {
+            call_id,
             timeout,
             deadline: None,
         };
         if !worker.is_starting() {
             call.allow(timeout);
         }
-        let bell = canceller.watched().map(|request| request.bell());
-        match may_wait && !worker.is_starting() && !matches!(bell, Some(None)) {
-            true => worker.call_patiently(request, call.deadline, bell.flatten()),
+        let event = canceller.watched().map(|request| request.event());
+        match may_wait && !worker.is_starting() && !matches!(event, Some(None)) {
+            true => worker.call_blocking(request, call.deadline, event.flatten()),
             false => worker.call(request, &[]),
         }
-        .map_err(Mishap::Message)?;
-        self.busy.push(Busy { worker, call });
+        .map_err(CallFailure::Message)?;
+        self.busy.push(BusyWorker { worker, call });
         Ok(())
     }
 
@@ -114,7 +114,7 @@ impl Crew {
                 return Some(worker);
             }
             if let Some(death) = worker.expire() {
-                log::warn!(target: "forkpool", "between calls, {}", Mishap::died(death));
+                log::warn!(target: "forkpool", "between calls, {}", CallFailure::died(death));
             }
             self.killed.push(worker);
         }
@@ -122,7 +122,7 @@ impl Crew {
 
     /// Puts off every deadline by `time`, during which nobody read from the workers.
     pub(super) fn postpone(&mut self, time: Duration) {
-        for Busy { call, .. } in &mut self.busy {
+        for BusyWorker { call, .. } in &mut self.busy {
             call.postpone(time);
         }
     }
@@ -130,7 +130,7 @@ impl Crew {
     /// Makes up for the time from `since`, spent on other calls, to the workers that waited for us.
     pub(super) fn make_up_for(&mut self, since: Instant) {
         let time = since.elapsed();
-        for Busy { worker, call } in &mut self.busy {
+        for BusyWorker { worker, call } in &mut self.busy {
             if time >= NOTICEABLE && worker.awaits_us() {
                 call.postpone(time);
             }
@@ -140,7 +140,7 @@ impl Crew {
     /// Waits for any call to end. `None` means a cancellation, which has ended them all.
     pub(super) fn finish_one(
         &mut self,
-        settings: &Settings,
+        settings: &InvokerSettings,
         canceller: &Canceller,
     ) -> Option<Finished> {
         let finished = self.await_one(settings, canceller);
@@ -155,15 +155,15 @@ impl Crew {
         finished
     }
 
-    fn await_one(&mut self, settings: &Settings, canceller: &Canceller) -> Option<Finished> {
+    fn await_one(&mut self, settings: &InvokerSettings, canceller: &Canceller) -> Option<Finished> {
         let watched = canceller.watched();
-        let bell = watched.and_then(|request| request.bell());
+        let event = watched.and_then(|request| request.event());
         while !self.busy.is_empty() && !canceller.withdraw() {
             let deadlines = self.busy.iter().enumerate();
             let first = deadlines
                 .filter_map(|(index, busy)| Some((busy.call.deadline?, index)))
                 .min();
-            let tick = (watched.is_some() && bell.is_none()).then(|| Instant::now() + CANCEL_TICK);
+            let tick = (watched.is_some() && event.is_none()).then(|| Instant::now() + CANCEL_TICK);
             let until = first
                 .map(|(deadline, _)| deadline)
                 .into_iter()
@@ -174,11 +174,11 @@ impl Crew {
                 Some((deadline, index)) if Instant::now() >= deadline => index..index + 1,
                 _ => 0..self.busy.len(),
             };
-            let finished = match wait(&mut self.busy[range.clone()], until, bell) {
+            let finished = match wait(&mut self.busy[range.clone()], until, event) {
                 Wake::Event(index, event) => self.handle(settings, range.start + index, event),
                 wake => {
                     if let (Wake::Interrupted, Some(request)) = (wake, watched) {
-                        request.silence();
+                        request.reset();
                     }
                     let overdue = first.filter(|&(deadline, _)| Instant::now() >= deadline);
                     overdue.map(|(_, index)| self.expire(index))
@@ -191,12 +191,17 @@ impl Crew {
         None
     }
 
-    fn handle(&mut self, settings: &Settings, index: usize, event: Event) -> Option<Finished> {
+    fn handle(
+        &mut self,
+        settings: &InvokerSettings,
+        index: usize,
+        event: Event,
+    ) -> Option<Finished> {
         let call = &mut self.busy[index].call;
         let report = match event {
             Event::Ready => Ok(Report::SetupEnded),
-            Event::Message(message) => Report::read(message.body).map_err(Mishap::Message),
-            Event::Ended(failure) => Err(Mishap::ended(failure)),
+            Event::Message(message) => Report::read(message.body).map_err(CallFailure::Message),
+            Event::Ended(failure) => Err(CallFailure::ended(failure)),
         };
         let result = match report {
             Ok(Report::SetupBegan) => {
@@ -211,43 +216,43 @@ impl Crew {
             Ok(Report::Returned(late))
                 if call.timeout.is_some_and(|timeout| late.elapsed > timeout) =>
             {
-                return Some(self.dismiss(index, Mishap::Timeout));
+                return Some(self.end_with_worker(index, CallFailure::Timeout));
             }
             Ok(Report::Returned(returned)) => Ok(returned),
-            Ok(Report::Panicked(panic)) => Err(Mishap::panicked(panic)),
-            Ok(Report::Undelivered(error)) => Err(Mishap::Message(error)),
-            Err(mishap) => return Some(self.dismiss(index, mishap)),
+            Ok(Report::Panicked(panic)) => Err(CallFailure::panicked(panic)),
+            Ok(Report::Undelivered(error)) => Err(CallFailure::Message(error)),
+            Err(failure) => return Some(self.end_with_worker(index, failure)),
         };
-        let Busy { worker, call } = self.busy.swap_remove(index);
+        let BusyWorker { worker, call } = self.busy.swap_remove(index);
         self.idle.push(worker);
-        Some((call.ticket, result))
+        Some((call.call_id, result))
     }
 
     fn expire(&mut self, index: usize) -> Finished {
         let worker = &mut self.busy[index].worker;
-        let crash = (worker.expire().map(Mishap::died))
-            .or_else(|| worker.take_panic().map(Mishap::panicked));
-        self.dismiss(index, crash.unwrap_or(Mishap::Timeout))
+        let crash = (worker.expire().map(CallFailure::died))
+            .or_else(|| worker.take_panic().map(CallFailure::panicked));
+        self.end_with_worker(index, crash.unwrap_or(CallFailure::Timeout))
     }
 
     /// Ends a call, and its worker with it.
-    fn dismiss(&mut self, index: usize, mishap: Mishap) -> Finished {
-        let Busy { mut worker, call } = self.busy.swap_remove(index);
+    fn end_with_worker(&mut self, index: usize, failure: CallFailure) -> Finished {
+        let BusyWorker { mut worker, call } = self.busy.swap_remove(index);
         worker.kill();
-        log::debug!(target: "forkpool", "gave up worker {}: {mishap}", worker.pid());
+        log::debug!(target: "forkpool", "gave up worker {}: {failure}", worker.pid());
         self.killed.push(worker);
-        (call.ticket, Err(mishap))
+        (call.call_id, Err(failure))
     }
 
     /// Kills the workers whose replies nobody waits for any more.
     pub(super) fn abandon_calls(&mut self) {
         while !self.busy.is_empty() {
-            let _ = self.dismiss(0, Mishap::Cancelled);
+            let _ = self.end_with_worker(0, CallFailure::Cancelled);
         }
     }
 }
 
-impl Drop for Crew {
+impl Drop for Workers {
     /// Kills all the workers before the fields' destructors wait for any.
     fn drop(&mut self) {
         self.abandon_calls();

@@ -5,10 +5,10 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::Mutex;
 
-use super::error::{MessageError, Panic};
-use super::frame::Kind;
-use super::sender::Sender;
-use super::{clip, Codec, Decoder, Encoder};
+use super::sender::FrameSender;
+use crate::process::channel::frame::FrameKind;
+use crate::process::error::{MessageError, Panic};
+use crate::process::{clip, Codec, Decoder, Encoder};
 use crate::sync::lock;
 use crate::ForkLocal;
 
@@ -21,7 +21,7 @@ static SEEN: ForkLocal<Mutex<Vec<Panic>>> = ForkLocal::new();
 /// In a worker: notes where each panic happens, and then lets the earlier hook print it.
 ///
 /// The parent is told first, since a backtrace may take longer to print than the deadline allows.
-pub(super) fn install_hook(sender: &'static Sender) {
+pub(super) fn install_hook(sender: &'static FrameSender) {
     let (earlier, printing) = (panic::take_hook(), AtomicUsize::new(0));
     panic::set_hook(Box::new(move |info| {
         let panic = Panic {
@@ -31,7 +31,7 @@ pub(super) fn install_hook(sender: &'static Sender) {
                 .map(|place| clip(place.to_string(), 4 << 10)),
         };
         let tell = |panic: Option<Panic>| {
-            let _ = Encoder::of(&panic).and_then(|body| sender.send(Kind::Panic, &body, &[]));
+            let _ = Encoder::of(&panic).and_then(|body| sender.send(FrameKind::Panic, &body, &[]));
         };
         // Relaxed, here and below: the count publishes nothing.
         printing.fetch_add(1, Relaxed);

@@ -4,30 +4,33 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use super::{Event, State, Worker};
+use super::{Event, Worker, WorkerState};
+use crate::process::channel::frame::{FrameKind, Message};
+use crate::process::channel::{handshake, log_record};
 use crate::process::error::{is_hang_up, Failure, MessageError, StartError};
-use crate::process::frame::{Kind, Message};
-use crate::process::{handshake, logging};
 use crate::sys::process::child::Status;
-use crate::sys::process::poll::Interest;
+use crate::sys::process::poll::PollFd;
 use crate::sys::process::socket::Blocking;
 
 impl Worker {
     /// The channel, standard error, and the process. A reply is so seen no sooner than what was
     /// printed before it.
-    pub(in crate::process) fn interests(&self) -> [Interest; 3] {
+    pub(in crate::process::parent) fn interests(&self) -> [PollFd; 3] {
         if !self.is_live() {
-            return [Interest::NONE; 3];
+            return [PollFd::NONE; 3];
         }
-        let channel = match (self.is_open && !self.holds_back(), self.outbox.is_empty()) {
-            (false, _) => Interest::NONE,
-            (true, true) => Interest::read(self.channel.as_fd()),
-            (true, false) => Interest::read_or_write(self.channel.as_fd()),
+        let channel = match (
+            self.is_open && !self.holds_back(),
+            self.send_queue.is_empty(),
+        ) {
+            (false, _) => PollFd::NONE,
+            (true, true) => PollFd::read(self.channel.as_fd()),
+            (true, false) => PollFd::read_or_write(self.channel.as_fd()),
         };
         [
             channel,
             self.stderr.interest(),
-            self.child.pidfd().map_or(Interest::NONE, Interest::read),
+            self.child.pidfd().map_or(PollFd::NONE, PollFd::read),
         ]
     }
 
@@ -38,19 +41,19 @@ impl Worker {
     }
 
     /// When to look again even if no descriptor is ready.
-    pub(in crate::process) fn alarm(&self, now: Instant) -> Option<Instant> {
+    pub(in crate::process::parent) fn next_check(&self, now: Instant) -> Option<Instant> {
         // Without a pidfd only the end of the file hints at a death, and even that may not come.
         let tick = Duration::from_micros(if self.is_open { 20_000 } else { 500 });
         let tick = self.child.pidfd().is_none().then(|| now + tick);
         match self.state {
-            State::Starting { deadline, .. } => deadline.into_iter().chain(tick).min(),
-            State::Running => tick,
-            State::Failed(_) | State::Finished => None,
+            WorkerState::Starting { deadline, .. } => deadline.into_iter().chain(tick).min(),
+            WorkerState::Running => tick,
+            WorkerState::Failed(_) | WorkerState::Finished => None,
         }
     }
 
     /// Acts on what a poll of [`Self::interests`] saw.
-    pub(in crate::process) fn advance(&mut self, [channel, stderr, process]: [Interest; 3]) {
+    pub(in crate::process::parent) fn advance(&mut self, [channel, stderr, process]: [PollFd; 3]) {
         if !self.is_live() {
             return;
         }
@@ -72,7 +75,7 @@ impl Worker {
             self.status = self.child.status();
         }
         if channel.is_ready() && self.is_live() {
-            if let Err(error) = self.outbox.flush(&self.channel) {
+            if let Err(error) = self.send_queue.flush(&self.channel) {
                 self.fail(Failure::Broken(error));
             }
         }
@@ -83,7 +86,7 @@ impl Worker {
         if !self.is_open {
             return false;
         }
-        let result = self.inbox.fill(|buffer, most, descriptors| {
+        let result = self.reader.fill(|buffer, most, descriptors| {
             self.channel
                 .receive(buffer, most, descriptors, Blocking::No)
         });
@@ -100,7 +103,7 @@ impl Worker {
 
     /// The next event that needs no waiting. The logger may be slow, so this also returns, with
     /// `Err`, when it has passed on a record and `deadline` is over.
-    pub(in crate::process) fn next_event(
+    pub(in crate::process::parent) fn next_event(
         &mut self,
         deadline: Option<Instant>,
     ) -> Result<Option<Event>, Overdue> {
@@ -109,8 +112,8 @@ impl Worker {
             if self.holds_back() {
                 return Ok(None);
             }
-            let frame = self.inbox.next();
-            let is_record = matches!(frame, Ok(Some((Kind::Log, _))));
+            let frame = self.reader.next();
+            let is_record = matches!(frame, Ok(Some((FrameKind::Log, _))));
             match frame.and_then(|frame| frame.map(|frame| self.handle(frame)).transpose()) {
                 Ok(Some(Some(event))) => return Ok(Some(event)),
                 Ok(Some(None)) if is_record && self.is_live() && is_over(deadline) => {
@@ -120,10 +123,10 @@ impl Worker {
                 Err(_) if self.is_starting() => self.fail(Failure::Start(StartError::OtherBuild)),
                 Err(error) => self.fail(Failure::Broken(error)),
                 Ok(None) => match (self.status, &self.state) {
-                    (Some(status), _) => self.read_last_words(status),
+                    (Some(status), _) => self.drain_after_exit(status),
                     (
                         None,
-                        &State::Starting {
+                        &WorkerState::Starting {
                             limit, deadline, ..
                         },
                     ) if is_over(deadline) => {
@@ -133,32 +136,34 @@ impl Worker {
                 },
             }
         }
-        Ok(match std::mem::replace(&mut self.state, State::Finished) {
-            State::Failed(failure) => Some(Event::Ended(failure)),
-            _ => None,
-        })
+        Ok(
+            match std::mem::replace(&mut self.state, WorkerState::Finished) {
+                WorkerState::Failed(failure) => Some(Event::Ended(failure)),
+                _ => None,
+            },
+        )
     }
 
     fn handle(
         &mut self,
-        (kind, mut message): (Kind, Message),
+        (kind, mut message): (FrameKind, Message),
     ) -> Result<Option<Event>, MessageError> {
         match (kind, &self.state) {
-            (Kind::Hello, &State::Starting { fingerprint, .. })
+            (FrameKind::Hello, &WorkerState::Starting { fingerprint, .. })
                 if handshake::is_from(fingerprint, &mut message.body) =>
             {
-                self.state = State::Running;
+                self.state = WorkerState::Running;
                 return Ok(Some(Event::Ready));
             }
-            (Kind::Message, State::Running) => return Ok(Some(Event::Message(message))),
-            (Kind::Log, _) => logging::emit(message.body)?,
-            (Kind::Panic, _) => self.panic = message.body.finish()?,
+            (FrameKind::Message, WorkerState::Running) => return Ok(Some(Event::Message(message))),
+            (FrameKind::Log, _) => log_record::emit(message.body)?,
+            (FrameKind::Panic, _) => self.panic = message.body.finish()?,
             _ => return Err(MessageError::malformed("a frame came out of turn")),
         }
         Ok(None)
     }
 
-    fn read_last_words(&mut self, status: Status) {
+    fn drain_after_exit(&mut self, status: Status) {
         if self.receive() {
             return;
         }
@@ -186,4 +191,4 @@ impl Worker {
 }
 
 /// The caller's deadline passed while log records were being handed on.
-pub(in crate::process) struct Overdue;
+pub(in crate::process::parent) struct Overdue;

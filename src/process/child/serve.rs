@@ -1,11 +1,12 @@
 //! The worker's main loop, and the two ways into it.
 
-use super::frame::Kind;
-use super::launcher::Ticket;
 use super::link::Link;
-use super::registry::{declarations, fingerprint, Declaration};
-use super::sender::{give_up, Sender};
-use super::{handshake, panic, watchdog};
+use super::sender::{give_up, FrameSender};
+use super::{panic, watchdog};
+use crate::process::channel::frame::FrameKind;
+use crate::process::channel::handshake;
+use crate::process::channel::marker::WorkerMarker;
+use crate::process::registry::{declarations, fingerprint, Declaration};
 use crate::sys::process::current;
 use crate::sys::process::socket::Socket;
 
@@ -23,62 +24,62 @@ use crate::sys::process::socket::Socket;
 /// ```
 #[allow(clippy::needless_doctest_main)]
 pub fn serve_if_worker() {
-    if let Some(ticket) = Ticket::held() {
-        serve(ticket);
+    if let Some(marker) = WorkerMarker::from_env() {
+        serve(marker);
     }
 }
 
 /// The second constructor of each declaration.
 #[doc(hidden)]
 pub fn serve_before_main(declaration: &Declaration) {
-    match Ticket::held() {
-        Some(ticket) if ticket.before_main && declaration.is_in_program() => serve(ticket),
+    match WorkerMarker::from_env() {
+        Some(marker) if marker.before_main && declaration.is_in_program() => serve(marker),
         _ => {}
     }
 }
 
-/// Returns only if this process is not the one that the ticket was meant for.
-fn serve(ticket: Ticket) {
+/// Returns only if this process is not the one that the marker was meant for.
+fn serve(marker: WorkerMarker) {
     if current::is_privileged() {
         return;
     }
-    let Some(socket) = Socket::inherited(ticket.channel) else {
+    let Some(socket) = Socket::inherited(marker.channel) else {
         return;
     };
-    ticket.discard();
+    marker.remove_from_env();
     current::set_name(c"forkpool-worker");
     current::ignore_output_signals();
-    let sender = &*Box::leak(Box::new(Sender::new(socket)));
+    let sender = &*Box::leak(Box::new(FrameSender::new(socket)));
     panic::install_hook(sender);
     // The hook has printed the panic. Nothing may unwind into the host's `main`, or a constructor.
-    let _ = panic::catch(|| run(sender, fingerprint(!ticket.before_main)));
+    let _ = panic::catch(|| run(sender, fingerprint(!marker.before_main)));
     current::exit_now(101)
 }
 
-fn run(sender: &'static Sender, fingerprint: u64) {
+fn run(sender: &'static FrameSender, fingerprint: u64) {
     let mut link = Link::new(sender);
-    let greet = || sender.send(Kind::Hello, &handshake::hello(fingerprint, None), &[]);
-    let mut hello = link.expect(Kind::Hello).body;
+    let greet = || sender.send(FrameKind::Hello, &handshake::hello(fingerprint, None), &[]);
+    let mut hello = link.expect(FrameKind::Hello).body;
     if !handshake::is_from(fingerprint, &mut hello) {
         let _ = greet();
         give_up("the parent is another build");
     }
-    let terms = handshake::terms(hello).unwrap_or_else(|error| give_up(error));
+    let config = handshake::read_config(hello).unwrap_or_else(|error| give_up(error));
     if let Err(error) = watchdog::start(sender) {
         give_up(format_args!(
             "cannot start the thread that watches the parent: {error}"
         ));
     }
-    if terms.memory_limit < u64::MAX {
-        if let Err(error) = current::limit_memory(terms.memory_limit) {
+    if config.memory_limit < u64::MAX {
+        if let Err(error) = current::limit_memory(config.memory_limit) {
             give_up(format_args!("cannot set the memory limit: {error}"));
         }
     }
     greet().unwrap_or_else(|error| give_up(error));
-    link.configure(terms.message_limit, terms.log_level);
+    link.configure(config.message_limit, config.log_level);
 
     loop {
-        let mut call = link.expect(Kind::Call);
+        let mut call = link.expect(FrameKind::Call);
         let id = call
             .body
             .get::<u64>()

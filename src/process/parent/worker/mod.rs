@@ -1,35 +1,35 @@
 //! The parent's handle to one worker process. Nothing here blocks, unless it says so.
 
-mod steps;
+mod events;
 
 use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use super::error::{Death, Failure, MessageError, Panic, StartError};
-use super::frame::{Header, Inbox, Kind, Message};
-use super::handshake::{self, Terms};
-use super::launcher::{launch, Launched, Launcher};
-use super::logging;
-use super::outbox::{Outbox, Rest};
-use super::registry::{fingerprint, Declaration};
-use super::spin::Spinner;
-use super::stderr::Stderr;
-use super::wire::Encoder;
+use super::launcher::{launch, LaunchedProcess, Launcher};
+use super::send_queue::{Remainder, SendQueue};
+use super::stderr::StderrRelay;
+use crate::process::channel::frame::{FrameKind, FrameReader, Header, Message};
+use crate::process::channel::handshake::{self, WorkerConfig};
+use crate::process::channel::log_record;
+use crate::process::channel::spin::Spinner;
+use crate::process::error::{Death, Failure, MessageError, Panic, StartError};
+use crate::process::registry::{fingerprint, Declaration};
+use crate::process::wire::Encoder;
 use crate::sys::process::child::{Child, Status};
-use crate::sys::process::descriptor::Tripwire;
-use crate::sys::process::poll::{poll, Interest};
+use crate::sys::process::descriptor::KillOnExit;
+use crate::sys::process::poll::{poll, PollFd};
 use crate::sys::process::socket::Socket;
 
-pub(super) use steps::Overdue;
+pub(super) use events::Overdue;
 
 /// How long to wait for a process that is on its way out. One that is stuck in the kernel for
 /// longer, in a driver or on a dead file system, is left behind.
-const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How to start a worker.
 #[derive(Clone, Debug)]
-pub(crate) struct Options {
+pub(crate) struct SpawnOptions {
     /// With none, this program is run again and taken over before `main`.
     pub(crate) launcher: Option<Launcher>,
     pub(crate) environment: Vec<(OsString, OsString)>,
@@ -40,7 +40,7 @@ pub(crate) struct Options {
     pub(crate) forward_output: bool,
 }
 
-impl Default for Options {
+impl Default for SpawnOptions {
     fn default() -> Self {
         Self {
             launcher: None,
@@ -64,13 +64,13 @@ pub(crate) enum Event {
 }
 
 #[derive(Debug)]
-enum State {
+enum WorkerState {
     Starting {
         fingerprint: u64,
         limit: Duration,
         deadline: Option<Instant>,
         /// A launched program may take long to reach the worker loop, and its watchdog.
-        _tripwire: Option<Tripwire>,
+        _kill_on_exit: Option<KillOnExit>,
     },
     Running,
     /// Killed, with a failure that is yet to be reported.
@@ -85,7 +85,7 @@ enum State {
 #[derive(Debug)]
 pub(crate) struct Worker {
     child: Child,
-    state: State,
+    state: WorkerState,
     /// Set once the process has ended. What it sent before is still to be read.
     status: Option<Status>,
     is_reaped: bool,
@@ -94,9 +94,9 @@ pub(crate) struct Worker {
     is_open: bool,
     /// Whether data has come on the channel, which waits until earlier output has been passed on.
     is_held: bool,
-    inbox: Inbox,
-    outbox: Outbox,
-    stderr: Stderr,
+    reader: FrameReader,
+    send_queue: SendQueue,
+    stderr: StderrRelay,
     message_limit: usize,
     log_level: usize,
     panic: Option<Panic>,
@@ -105,11 +105,11 @@ pub(crate) struct Worker {
 
 impl Worker {
     /// Starts a worker, and does not wait for it. It can be sent requests at once.
-    pub(crate) fn spawn(options: &Options) -> Result<Self, StartError> {
+    pub(crate) fn spawn(options: &SpawnOptions) -> Result<Self, StartError> {
         let fingerprint = fingerprint(options.launcher.is_some());
         let limit = options.start_timeout;
         let deadline = Instant::now().checked_add(limit);
-        let Launched {
+        let LaunchedProcess {
             child,
             channel,
             stderr,
@@ -118,40 +118,40 @@ impl Worker {
             &options.environment,
             options.forward_output,
         )?;
-        let tripwire = options
+        let kill_on_exit = options
             .launcher
             .as_ref()
-            .and_then(|_| Tripwire::new(child.pid()).ok());
-        let terms = Terms {
+            .and_then(|_| KillOnExit::new(child.pid()).ok());
+        let config = WorkerConfig {
             message_limit: options.message_limit,
             memory_limit: options.memory_limit.unwrap_or(u64::MAX),
-            log_level: logging::level(),
+            log_level: log_record::level(),
         };
         let mut worker = Self {
             child,
-            state: State::Starting {
+            state: WorkerState::Starting {
                 fingerprint,
                 limit,
                 deadline,
-                _tripwire: tripwire,
+                _kill_on_exit: kill_on_exit,
             },
             status: None,
             is_reaped: false,
             channel,
             is_open: true,
             is_held: false,
-            inbox: Inbox::new(terms.message_limit),
-            outbox: Outbox::default(),
-            stderr: Stderr::new(stderr, options.forward_output),
-            message_limit: terms.message_limit,
-            log_level: terms.log_level,
+            reader: FrameReader::new(config.message_limit),
+            send_queue: SendQueue::default(),
+            stderr: StderrRelay::new(stderr, options.forward_output),
+            message_limit: config.message_limit,
+            log_level: config.log_level,
             panic: None,
             spinner: Spinner::default(),
         };
         worker
             .push(
-                Kind::Hello,
-                &handshake::hello(fingerprint, Some(terms)),
+                FrameKind::Hello,
+                &handshake::hello(fingerprint, Some(config)),
                 &[],
             )
             .expect("a hello is small");
@@ -165,7 +165,7 @@ impl Worker {
 
     /// Whether the handshake is yet to come.
     pub(crate) fn is_starting(&self) -> bool {
-        matches!(self.state, State::Starting { .. })
+        matches!(self.state, WorkerState::Starting { .. })
     }
 
     /// Whether the process has been killed, or has ended. This asks the kernel.
@@ -193,37 +193,37 @@ impl Worker {
         request: &Encoder<'_>,
         descriptors: &[BorrowedFd<'_>],
     ) -> Result<(), MessageError> {
-        self.push(Kind::Call, request, descriptors)
+        self.push(FrameKind::Call, request, descriptors)
     }
 
     /// Like [`Self::call`], for a caller with no other worker to attend to. It spares a large
     /// request its copy, by waiting for room until anything else happens.
     ///
     /// If `deadline` passes meanwhile, the request stays unfinished, and the worker must be killed.
-    pub(crate) fn call_patiently(
+    pub(crate) fn call_blocking(
         &mut self,
         request: &Encoder<'_>,
         deadline: Option<Instant>,
         interrupt: Option<BorrowedFd<'_>>,
     ) -> Result<(), MessageError> {
         let [_, stderr, process] = self.interests();
-        let channel = Interest::read_or_write(self.channel.as_fd());
-        let interrupt = interrupt.map_or(Interest::NONE, Interest::read);
+        let channel = PollFd::read_or_write(self.channel.as_fd());
+        let interrupt = interrupt.map_or(PollFd::NONE, PollFd::read);
         let sees_death = self.child.pidfd().is_some();
-        self.push_with(Kind::Call, request, &[], || {
+        self.push_with(FrameKind::Call, request, &[], || {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             let mut seen = [channel, stderr, process, interrupt];
             if left == Some(Duration::ZERO) {
-                return Rest::Drop;
+                return Remainder::Drop;
             }
             let is_quiet = sees_death
                 && poll(&mut seen, left).is_ok()
                 && !seen[0].is_readable()
                 && !seen[1..].iter().any(|other| other.is_ready());
             if is_quiet {
-                Rest::Send
+                Remainder::Send
             } else {
-                Rest::Keep
+                Remainder::Keep
             }
         })
     }
@@ -239,34 +239,34 @@ impl Worker {
         body: &Encoder<'_>,
         descriptors: &[BorrowedFd<'_>],
     ) -> Result<(), MessageError> {
-        self.push(Kind::Message, body, descriptors)
+        self.push(FrameKind::Message, body, descriptors)
     }
 
     fn push(
         &mut self,
-        kind: Kind,
+        kind: FrameKind,
         body: &Encoder<'_>,
         descriptors: &[BorrowedFd<'_>],
     ) -> Result<(), MessageError> {
-        self.push_with(kind, body, descriptors, || Rest::Keep)
+        self.push_with(kind, body, descriptors, || Remainder::Keep)
     }
 
     fn push_with(
         &mut self,
-        kind: Kind,
+        kind: FrameKind,
         body: &Encoder<'_>,
         descriptors: &[BorrowedFd<'_>],
-        decide: impl FnMut() -> Rest,
+        decide: impl FnMut() -> Remainder,
     ) -> Result<(), MessageError> {
         let header = Header::new(kind, body, descriptors.len(), self.message_limit)?;
-        let level = logging::level();
+        let level = log_record::level();
         if std::mem::replace(&mut self.log_level, level) != level {
-            self.push(Kind::Log, &Encoder::of(&level)?, &[])?;
+            self.push(FrameKind::Log, &Encoder::of(&level)?, &[])?;
         }
         if self.is_live() {
-            if let Err(error) = self
-                .outbox
-                .push(&self.channel, header, body, descriptors, decide)
+            if let Err(error) =
+                self.send_queue
+                    .push(&self.channel, header, body, descriptors, decide)
             {
                 self.fail(Failure::Broken(error));
             }
@@ -280,12 +280,12 @@ impl Worker {
             self.child.kill_group();
             self.stderr.finish();
         }
-        self.state = State::Finished;
+        self.state = WorkerState::Finished;
     }
 
     /// Kills a worker whose time is up. If it had crashed by then, says how.
     pub(crate) fn expire(&mut self) -> Option<Death> {
-        let status = self.is_live().then(|| self.status_or_fate()).flatten();
+        let status = self.is_live().then(|| self.exit_status()).flatten();
         let death = status.map(|status| self.death(status));
         self.kill();
         death
@@ -296,7 +296,7 @@ impl Worker {
         self.panic.take()
     }
 
-    fn status_or_fate(&self) -> Option<Status> {
+    fn exit_status(&self) -> Option<Status> {
         match self.status.or_else(|| self.child.dying()) {
             None => self.child.status(),
             Some(Status::Unknown) => {
@@ -326,10 +326,10 @@ impl Worker {
     fn await_exit(&self, is_done: impl Fn() -> bool) {
         let started = Instant::now();
         let mut pidfd = self.child.pidfd();
-        while !is_done() && started.elapsed() < EXIT_PATIENCE {
+        while !is_done() && started.elapsed() < EXIT_TIMEOUT {
             let woke = pidfd
                 .take()
-                .map(|fd| poll(&mut [Interest::read(fd)], Some(EXIT_PATIENCE)));
+                .map(|fd| poll(&mut [PollFd::read(fd)], Some(EXIT_TIMEOUT)));
             if woke.is_none() {
                 std::thread::sleep(Duration::from_micros(100) + started.elapsed() / 8);
             }
@@ -337,12 +337,15 @@ impl Worker {
     }
 
     fn is_live(&self) -> bool {
-        matches!(self.state, State::Starting { .. } | State::Running)
+        matches!(
+            self.state,
+            WorkerState::Starting { .. } | WorkerState::Running
+        )
     }
 
     fn fail(&mut self, failure: Failure) {
         self.kill();
-        self.state = State::Failed(failure);
+        self.state = WorkerState::Failed(failure);
     }
 
     fn death(&mut self, status: Status) -> Death {

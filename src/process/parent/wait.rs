@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use super::worker::{Event, Overdue, Worker};
-use crate::sys::process::poll::{poll, Interest};
+use crate::sys::process::poll::{poll, PollFd};
 
 /// Why [`wait`] returned.
 #[derive(Debug)]
@@ -41,17 +41,17 @@ pub(crate) fn wait(
         }
 
         let now = Instant::now();
-        let alarms = workers
+        let checks = workers
             .iter_mut()
-            .filter_map(|worker| worker.as_mut().alarm(now));
-        let until = alarms.chain(deadline).min();
+            .filter_map(|worker| worker.as_mut().next_check(now));
+        let until = checks.chain(deadline).min();
         interests.clear();
         interests.extend(
             workers
                 .iter_mut()
                 .flat_map(|worker| worker.as_mut().interests()),
         );
-        interests.push(interrupt.map_or(Interest::NONE, Interest::read));
+        interests.push(interrupt.map_or(PollFd::NONE, PollFd::read));
         sleep(
             &mut interests,
             workers.first_mut().map(AsMut::as_mut),
@@ -73,7 +73,7 @@ pub(crate) fn wait(
 }
 
 /// Spins, on the account of `first`, and then blocks.
-fn sleep(interests: &mut [Interest], first: Option<&mut Worker>, until: Option<Instant>) {
+fn sleep(interests: &mut [PollFd], first: Option<&mut Worker>, until: Option<Instant>) {
     let timeout = || until.map(|until| until.saturating_duration_since(Instant::now()));
     let spun = first
         .filter(|worker| !worker.is_starting() && timeout() != Some(Duration::ZERO))
@@ -89,6 +89,6 @@ fn sleep(interests: &mut [Interest], first: Option<&mut Worker>, until: Option<I
         // The kernel is out of memory, or a sandbox forbids the call. Nothing that follows
         // blocks, so try it all, a little later.
         std::thread::sleep(Duration::from_micros(200));
-        interests.iter_mut().for_each(Interest::assume_ready);
+        interests.iter_mut().for_each(PollFd::assume_ready);
     }
 }

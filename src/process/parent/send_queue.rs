@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-use super::error::{is_hang_up, MessageError};
-use super::frame::{Header, MAX_TRANSFER};
-use super::outgoing::Outgoing;
-use super::wire::{reserve, Encoder};
+use crate::process::channel::frame::{Header, MAX_TRANSFER};
+use crate::process::channel::writer::FrameWriter;
+use crate::process::error::{is_hang_up, MessageError};
+use crate::process::wire::{reserve, Encoder};
 use crate::sys::process::socket::{Blocking, Socket};
 
 /// What is left of one frame.
@@ -19,45 +19,46 @@ struct Unsent {
 }
 
 /// What to do about a frame that one send did not finish.
-pub(super) enum Rest {
+pub(crate) enum Remainder {
     /// Send more now.
     Send,
-    /// Keep a copy, for [`Outbox::flush`].
+    /// Keep a copy, for [`SendQueue::flush`].
     Keep,
     /// Leave the frame unfinished, because its reader is about to be killed.
     Drop,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Outbox(VecDeque<Unsent>);
+pub(crate) struct SendQueue(VecDeque<Unsent>);
 
-impl Outbox {
-    pub(super) fn is_empty(&self) -> bool {
+impl SendQueue {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Sends a frame, and asks `decide` about what does not fit. Behind earlier frames it is kept.
     ///
     /// After an error, a part of the frame may be on its way.
-    pub(super) fn push(
+    pub(crate) fn push(
         &mut self,
         socket: &Socket,
         header: Header,
         body: &Encoder<'_>,
         descriptors: &[BorrowedFd<'_>],
-        mut decide: impl FnMut() -> Rest,
+        mut decide: impl FnMut() -> Remainder,
     ) -> Result<(), MessageError> {
         let header = header.to_bytes();
-        let mut frame = Outgoing::frame(&header, body, descriptors);
+        let mut frame = FrameWriter::frame(&header, body, descriptors);
         while self.is_empty() {
-            let is_heard = heard(frame.send_some(socket, Blocking::No), body.len())?.is_some();
-            if !is_heard || frame.is_sent() {
+            let has_reader =
+                send_progress(frame.send_some(socket, Blocking::No), body.len())?.is_some();
+            if !has_reader || frame.is_sent() {
                 return Ok(());
             }
             match decide() {
-                Rest::Send => {}
-                Rest::Keep => break,
-                Rest::Drop => return Ok(()),
+                Remainder::Send => {}
+                Remainder::Keep => break,
+                Remainder::Drop => return Ok(()),
             }
         }
 
@@ -75,12 +76,12 @@ impl Outbox {
     }
 
     /// Sends what the socket takes now.
-    pub(super) fn flush(&mut self, socket: &Socket) -> Result<(), MessageError> {
+    pub(crate) fn flush(&mut self, socket: &Socket) -> Result<(), MessageError> {
         while let Some(unsent) = self.0.front_mut() {
             let rest = &unsent.bytes[unsent.sent..];
             let slice = IoSlice::new(&rest[..rest.len().min(MAX_TRANSFER)]);
             let result = socket.send(&[slice], &unsent.descriptors, Blocking::No);
-            let sent = heard(result, rest.len())?.unwrap_or(rest.len());
+            let sent = send_progress(result, rest.len())?.unwrap_or(rest.len());
             if sent > 0 {
                 unsent.descriptors.clear();
             }
@@ -97,7 +98,10 @@ impl Outbox {
 /// The result of a send of `size` bytes, where a full socket counts as no progress.
 ///
 /// `None` means that nobody reads any more. The worker's death, which says why, is reported apart.
-fn heard<T: Default>(result: io::Result<T>, size: usize) -> Result<Option<T>, MessageError> {
+fn send_progress<T: Default>(
+    result: io::Result<T>,
+    size: usize,
+) -> Result<Option<T>, MessageError> {
     match result {
         Ok(progress) => Ok(Some(progress)),
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(Some(T::default())),

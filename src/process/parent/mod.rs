@@ -1,0 +1,7 @@
+//! The parent's side: starting workers, sending to them, and waiting for their events.
+
+pub(super) mod launcher;
+pub(super) mod send_queue;
+mod stderr;
+pub(super) mod wait;
+pub(super) mod worker;
