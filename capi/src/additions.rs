@@ -20,7 +20,7 @@ thread_local! {
     // Neither has a destructor, whose registration would allocate.
     /// How many times C has entered the guard on this thread, and not left.
     static DEPTH: Cell<usize> = const { Cell::new(0) };
-    /// One guard stands for them all.
+    /// The Rust guard, which is held while `DEPTH` is above zero.
     static GUARD: Cell<Option<ManuallyDrop<NoPoolGuard>>> = const { Cell::new(None) };
 }
 

@@ -9,16 +9,16 @@
 use std::ffi::c_void;
 
 use crate::boundary::{fail, no_unwind};
-use crate::call::Call;
+use crate::grid_loop::GridLoop;
 use crate::handle::Pthreadpool;
 
 /// A task's first argument.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-struct Context(*mut c_void);
+struct TaskContext(*mut c_void);
 
 // SAFETY: it is only handed to the task, which the client offers to all threads.
-unsafe impl Sync for Context {}
+unsafe impl Sync for TaskContext {}
 
 /// Defines one entry point. Both it and its task take their arguments in a fixed order:
 ///
@@ -34,7 +34,7 @@ macro_rules! entry_point {
             handle: Option<&Pthreadpool>,
             task: Option<
                 unsafe extern "C-unwind" fn(
-                    Context,
+                    TaskContext,
                     $($uarch,)?
                     $($thread,)?
                     $($whole: usize,)*
@@ -42,7 +42,7 @@ macro_rules! entry_point {
                     $($tile: usize,)*
                 ),
             >,
-            context: Context,
+            context: TaskContext,
             $(default_uarch: $uarch, _highest_uarch: $uarch,)?
             $($whole: usize,)*
             $($tiled: usize,)*
@@ -54,13 +54,13 @@ macro_rules! entry_point {
                 let ranges = [$($whole,)* $($tiled,)*];
                 let tile = [$(untiled!($whole),)* $($tile,)*];
                 // SAFETY: the flags and the task come from the same client.
-                let Some(call) = (unsafe { Call::new(handle, flags, ranges, tile) }) else {
+                let Some(grid) = (unsafe { GridLoop::new(handle, flags, ranges, tile) }) else {
                     return;
                 };
                 let Some(task) = task else {
                     fail("forkpool: a pthreadpool loop has a null task\n");
                 };
-                call.$piece(move |_thread, [$($whole,)* $($tiled,)*], [.., $($tile,)*]| {
+                grid.$piece(move |_thread, [$($whole,)* $($tiled,)*], [.., $($tile,)*]| {
                     // SAFETY: the client vouches for the task and its context.
                     no_unwind(|| unsafe {
                         task(
@@ -84,7 +84,7 @@ macro_rules! untiled {
     };
 }
 
-/// A row is a name, the method of [`Call`] that cuts the grid, the whole axes and the tiled ones,
+/// A row is a name, the method of [`GridLoop`] that cuts the grid, the whole axes and the tiled ones,
 /// and the indices that the task gets besides, with their types.
 macro_rules! table {
     ($flags:tt $($name:ident $piece:ident $axes:tt $indices:tt;)*) => {

@@ -1,4 +1,4 @@
-//! Threads that the host lends.
+//! The host's executor, whose threads a handle uses in place of its own.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -10,7 +10,7 @@ use crate::boundary::no_unwind;
 type NumThreads = unsafe extern "C-unwind" fn(*mut c_void) -> c_int;
 type Schedule =
     unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, unsafe extern "C" fn(*mut c_void));
-type Errand = Box<dyn FnOnce() + Send>;
+type ExecutorTask = Box<dyn FnOnce() + Send>;
 
 /// `struct pthreadpool_executor`.
 #[repr(C)]
@@ -21,18 +21,18 @@ pub(crate) struct Callbacks {
 
 /// A copy of the host's callbacks, with their context.
 #[derive(Clone, Copy)]
-pub(crate) struct Executor {
+pub(crate) struct HostExecutor {
     num_threads: NumThreads,
     schedule: Schedule,
     context: *mut c_void,
 }
 
 // SAFETY: whoever made it vouched that any thread may call it.
-unsafe impl Send for Executor {}
+unsafe impl Send for HostExecutor {}
 // SAFETY: likewise.
-unsafe impl Sync for Executor {}
+unsafe impl Sync for HostExecutor {}
 
-impl Executor {
+impl HostExecutor {
     /// `None` if `callbacks`, or one of them, is null.
     ///
     /// # Safety
@@ -47,34 +47,34 @@ impl Executor {
         })
     }
 
-    /// The threads that it offers at the moment, and the caller.
+    /// How many threads a loop can have: those that the executor offers now, plus the caller.
     pub(crate) fn width(self) -> usize {
         // SAFETY: `new` was promised this.
-        let lent = unsafe { (self.num_threads)(self.context) };
-        usize::try_from(lent).unwrap_or(0) + 1
+        let offered = unsafe { (self.num_threads)(self.context) };
+        usize::try_from(offered).unwrap_or(0) + 1
     }
 
-    /// A pool that borrows up to `threads - 1` threads. Only its loops' callers call the executor,
-    /// and an errand owns all that it touches, so one may run after the pool is gone.
+    /// A pool that borrows up to `threads - 1` threads. Only a thread that is in one of its loops
+    /// calls the executor. A scheduled task owns all that it touches, so it may outlive the pool.
     pub(crate) fn pool(self, threads: usize) -> Option<Pool> {
         let builder = Pool::builder().threads(threads);
-        let builder = builder.executor(move |errand| self.schedule(errand));
+        let builder = builder.executor(move |task| self.schedule(task));
         builder.build().ok()
     }
 
-    fn schedule(self, errand: Errand) {
-        unsafe extern "C" fn run(errand: *mut c_void) {
+    fn schedule(self, task: ExecutorTask) {
+        unsafe extern "C" fn run(task: *mut c_void) {
             // SAFETY: it is the box below, and the host runs a task at most once.
-            no_unwind(unsafe { Box::from_raw(errand.cast::<Errand>()) });
+            no_unwind(unsafe { Box::from_raw(task.cast::<ExecutorTask>()) });
         }
 
-        let errand = Box::into_raw(Box::new(errand));
+        let task = Box::into_raw(Box::new(task));
         // SAFETY: `new` was promised this.
-        no_unwind(|| unsafe { (self.schedule)(self.context, errand.cast(), run) });
+        no_unwind(|| unsafe { (self.schedule)(self.context, task.cast(), run) });
     }
 }
 
-impl PartialEq for Executor {
+impl PartialEq for HostExecutor {
     fn eq(&self, other: &Self) -> bool {
         let addresses = |of: &Self| (of.num_threads as usize, of.schedule as usize, of.context);
         addresses(self) == addresses(other)

@@ -10,34 +10,34 @@ use std::sync::MutexGuard;
 use forkpool::__capi::{as_task, is_inside, is_raw_child};
 use forkpool::{ForkLocal, Pool, MAX_THREADS};
 
-use crate::executor::Executor;
-use crate::turnstile::Turnstile;
+use crate::executor::HostExecutor;
+use crate::fair_mutex::FairMutex;
 
 /// C's opaque `struct pthreadpool`. A pointer to it is a `pthreadpool_t`.
 pub struct Pthreadpool {
     // Both counts are Relaxed: they publish nothing. They are outside the lock, so that a child
     // can read them.
-    /// The count at creation.
-    most: AtomicU16,
+    /// The thread count at creation, which is the most that it can be set to.
+    max_threads: AtomicU16,
     /// How far the count has been set below that. It is written under the lock.
     lowered_by: AtomicU16,
-    /// `None` in a handle to the global pool.
-    own: Option<Box<Own>>,
+    /// The handle's own pool and lock. `None` in a handle to the global pool.
+    own: Option<Box<OwnPool>>,
 }
 
-struct Own {
-    /// It starts no thread for as long as there is a loan.
+struct OwnPool {
+    /// It starts no thread while the handle has an executor.
     pool: Pool,
-    lock: Lock,
+    lock: HandleLock,
 }
 
-/// A child finds the lock free, and has no loan.
-type Lock = ForkLocal<Turnstile<Option<Loan>>>;
-type Guard<'a> = MutexGuard<'a, Option<Loan>>;
+/// Serialises a handle's calls, and holds its executor. A forked child finds it free and empty.
+type HandleLock = ForkLocal<FairMutex<Option<ExecutorPool>>>;
+type Locked<'a> = MutexGuard<'a, Option<ExecutorPool>>;
 
 /// An executor, and the pool that runs on its threads.
-struct Loan {
-    executor: Executor,
+struct ExecutorPool {
+    executor: HostExecutor,
     pool: Pool,
 }
 
@@ -48,27 +48,27 @@ const _: () = assert!(MAX_THREADS <= u16::MAX as usize);
 /// never recover from a temporary limit. The table is all zeros, so it takes no room in the file.
 static GLOBAL_HANDLES: [Pthreadpool; MAX_THREADS] = [const {
     Pthreadpool {
-        most: AtomicU16::new(0),
+        max_threads: AtomicU16::new(0),
         lowered_by: AtomicU16::new(0),
         own: None,
     }
 }; MAX_THREADS];
-static GLOBAL_LOCK: Lock = ForkLocal::new();
+static GLOBAL_LOCK: HandleLock = ForkLocal::new();
 
 impl Pthreadpool {
     /// A handle with threads of its own, or the executor's. `None` if there would be too many, or
     /// if this process may not allocate.
-    pub(crate) fn create(threads: usize, executor: Option<Executor>) -> Option<Box<Self>> {
+    pub(crate) fn create(threads: usize, executor: Option<HostExecutor>) -> Option<Box<Self>> {
         if is_raw_child() {
             return None;
         }
-        let offered = executor.map_or(usize::MAX, Executor::width);
+        let offered = executor.map_or(usize::MAX, HostExecutor::width);
         let pool = Pool::new(threads.min(offered)).ok()?;
-        let most = pool.thread_count().min(offered);
+        let max_threads = pool.thread_count().min(offered);
         let handle = Box::new(Self {
-            most: AtomicU16::new(most as u16),
+            max_threads: AtomicU16::new(max_threads as u16),
             lowered_by: AtomicU16::new(0),
-            own: Some(Box::new(Own {
+            own: Some(Box::new(OwnPool {
                 pool,
                 lock: ForkLocal::new(),
             })),
@@ -81,7 +81,7 @@ impl Pthreadpool {
     pub(crate) fn global() -> &'static Self {
         let threads = forkpool::thread_count();
         let handle = &GLOBAL_HANDLES[threads - 1];
-        handle.most.store(threads as u16, Relaxed);
+        handle.max_threads.store(threads as u16, Relaxed);
         handle
     }
 
@@ -89,86 +89,87 @@ impl Pthreadpool {
         self.own.is_none()
     }
 
-    /// No thread index reaches this.
+    /// The present thread count. Every thread index is below it.
     #[inline]
     pub(crate) fn count(&self) -> usize {
-        (self.most.load(Relaxed) - self.lowered_by.load(Relaxed)).into()
+        (self.max_threads.load(Relaxed) - self.lowered_by.load(Relaxed)).into()
     }
 
     /// Sets the count, within the count at creation, which 0 means. Returns the count now in force.
     pub(crate) fn set_count(&self, threads: usize) -> usize {
-        let most = usize::from(self.most.load(Relaxed));
+        let max_threads = usize::from(self.max_threads.load(Relaxed));
         let threads = if threads == 0 {
-            most
+            max_threads
         } else {
-            threads.min(most)
+            threads.min(max_threads)
         };
         let guard = self.lock_for_change();
         if guard.is_none() && !is_raw_child() {
             return self.count();
         }
-        self.lowered_by.store((most - threads) as u16, Relaxed);
+        self.lowered_by
+            .store((max_threads - threads) as u16, Relaxed);
         threads
     }
 
     /// Borrows from `executor` from now on; with none, starts threads. False if nothing changed.
-    pub(crate) fn set_executor(&self, executor: Option<Executor>) -> bool {
+    pub(crate) fn set_executor(&self, executor: Option<HostExecutor>) -> bool {
         let Some(own) = &self.own else { return false };
-        let Some(mut loan) = self.lock_for_change() else {
+        let Some(mut guard) = self.lock_for_change() else {
             return false;
         };
-        if loan.as_ref().map(|loan| loan.executor) == executor {
+        if guard.as_ref().map(|lent| lent.executor) == executor {
             return false;
         }
-        *loan = executor.and_then(|executor| {
-            let pool = executor.pool(self.most.load(Relaxed).into())?;
-            Some(Loan { executor, pool })
+        *guard = executor.and_then(|executor| {
+            let pool = executor.pool(self.max_threads.load(Relaxed).into())?;
+            Some(ExecutorPool { executor, pool })
         });
         own.pool.shutdown();
         true
     }
 
     /// Tells the executor's threads to stop spinning and return to it.
-    pub(crate) fn release_lent_threads(&self) {
-        if let Some(Some(loan)) = self.lock().as_deref() {
-            loan.pool.shutdown();
+    pub(crate) fn release_executor_threads(&self) {
+        if let Some(Some(lent)) = self.lock().as_deref() {
+            lent.pool.shutdown();
         }
     }
 
-    /// Waits for the calls ahead of this one. `None` if it must run inline instead.
-    pub(crate) fn turn(&self) -> Option<Turn<'_>> {
-        let loan = self.lock()?;
-        let offered = loan.as_ref().map(|loan| as_task(|| loan.executor.width()));
-        Some(Turn {
+    /// Waits for the calls ahead of this one. `None` if the call must run inline instead.
+    pub(crate) fn begin_call(&self) -> Option<CallGuard<'_>> {
+        let guard = self.lock()?;
+        let offered = guard.as_ref().map(|lent| as_task(|| lent.executor.width()));
+        Some(CallGuard {
             threads: self.count().min(offered.unwrap_or(usize::MAX)),
             pool: self
                 .own
                 .as_ref()
                 .map_or(forkpool::global(), |own| &own.pool),
-            loan,
+            guard,
         })
     }
 
-    /// `None` in a process that may not allocate one.
+    /// This process's mutex for the handle. `None` after a raw fork, when none can be allocated.
     #[inline]
-    fn turnstile(&self) -> Option<&Turnstile<Option<Loan>>> {
+    fn mutex(&self) -> Option<&FairMutex<Option<ExecutorPool>>> {
         let lock = self.own.as_ref().map_or(&GLOBAL_LOCK, |own| &own.lock);
-        let build = || (!is_raw_child()).then(|| lock.get_or_init(Turnstile::default));
+        let build = || (!is_raw_child()).then(|| lock.get_or_init(FairMutex::default));
         lock.get().or_else(build)
     }
 
-    /// `None` inside a task too.
+    /// Waits for the handle's lock. `None` where there is none, and in a task, which must not wait.
     #[inline]
-    fn lock(&self) -> Option<Guard<'_>> {
+    fn lock(&self) -> Option<Locked<'_>> {
         if is_inside() {
             return None;
         }
-        Some(self.turnstile()?.lock())
+        Some(self.mutex()?.lock())
     }
 
     /// Like `lock`, but a task gets the lock of a handle that is idle.
-    fn lock_for_change(&self) -> Option<Guard<'_>> {
-        self.lock().or_else(|| self.turnstile()?.try_lock())
+    fn lock_for_change(&self) -> Option<Locked<'_>> {
+        self.lock().or_else(|| self.mutex()?.try_lock())
     }
 }
 
@@ -182,18 +183,18 @@ impl fmt::Debug for Pthreadpool {
     }
 }
 
-/// One call's sole use of a handle.
-pub(crate) struct Turn<'a> {
-    loan: Guard<'a>,
+/// Holds a handle's lock for the length of one call.
+pub(crate) struct CallGuard<'a> {
+    guard: Locked<'a>,
     pool: &'a Pool,
     threads: usize,
 }
 
-impl Turn<'_> {
+impl CallGuard<'_> {
     /// The pool to run on, and the most threads to use.
     #[inline]
     pub(crate) fn pool(&self) -> (&Pool, usize) {
-        let lent = self.loan.as_ref().map(|loan| &loan.pool);
+        let lent = self.guard.as_ref().map(|lent| &lent.pool);
         (lent.unwrap_or(self.pool), self.threads)
     }
 }

@@ -31,12 +31,12 @@
 
 mod additions;
 mod boundary;
-mod call;
 mod entry_points;
 mod executor;
+mod fair_mutex;
+mod grid_loop;
 mod handle;
 mod management;
-mod turnstile;
 
 pub use additions::global;
 pub use handle::Pthreadpool;

@@ -3,7 +3,7 @@
 //! # Safety
 //!
 //! Each takes a handle that is null or live, and an executor that is null or fit for
-//! [`Executor::new`].
+//! [`HostExecutor::new`].
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
@@ -11,7 +11,7 @@ use std::ffi::c_void;
 use forkpool::__capi::is_raw_child;
 
 use crate::boundary::no_unwind;
-use crate::executor::{Callbacks, Executor};
+use crate::executor::{Callbacks, HostExecutor};
 use crate::handle::Pthreadpool;
 
 #[no_mangle]
@@ -26,7 +26,7 @@ unsafe extern "C" fn pthreadpool_create_v2(
     threads: usize,
 ) -> Option<Box<Pthreadpool>> {
     // SAFETY: the caller vouches for the executor.
-    let executor = unsafe { Executor::new(callbacks, context) };
+    let executor = unsafe { HostExecutor::new(callbacks, context) };
     no_unwind(|| Pthreadpool::create(threads, executor))
 }
 
@@ -60,11 +60,11 @@ unsafe extern "C" fn pthreadpool_update_executor(
     context: *mut c_void,
 ) -> bool {
     // SAFETY: the caller vouches for the executor.
-    let executor = unsafe { Executor::new(callbacks, context) };
+    let executor = unsafe { HostExecutor::new(callbacks, context) };
     no_unwind(|| handle.is_some_and(|handle| handle.set_executor(executor)))
 }
 
 #[no_mangle]
 extern "C" fn pthreadpool_release_executor_threads(handle: Option<&Pthreadpool>) {
-    no_unwind(|| handle.map(Pthreadpool::release_lent_threads));
+    no_unwind(|| handle.map(Pthreadpool::release_executor_threads));
 }

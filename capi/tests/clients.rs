@@ -40,9 +40,9 @@ fn working<'a>(program: &'a str, arguments: &[&str]) -> Option<&'a str> {
 }
 
 /// A directory for one test, which a drop removes.
-struct Workshop(PathBuf);
+struct TestDirectory(PathBuf);
 
-impl Workshop {
+impl TestDirectory {
     fn new(name: &str) -> Self {
         let name = format!("capi-{name}-{}", std::process::id());
         let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
@@ -73,7 +73,7 @@ impl Workshop {
     }
 }
 
-impl Drop for Workshop {
+impl Drop for TestDirectory {
     fn drop(&mut self) {
         let _ = std::fs::remove_dir_all(&self.0);
     }
@@ -89,8 +89,8 @@ fn xnnpack_hangs_in_a_child_with_debians_library_and_matches_to_the_bit_with_our
     if xnnpack().is_none() {
         return;
     }
-    let workshop = Workshop::new("xnnpack");
-    let program = workshop.compile("cc", "xnnpack_fork.c", &["-lXNNPACK", "-lpthreadpool"]);
+    let directory = TestDirectory::new("xnnpack");
+    let program = directory.compile("cc", "xnnpack_fork.c", &["-lXNNPACK", "-lpthreadpool"]);
     let debians = system_library("libpthreadpool.so").unwrap();
     let theirs = printed(command(&program).arg("1").env("LD_PRELOAD", debians));
     let (parent, child) = theirs.split_once('\n').unwrap();
@@ -106,7 +106,7 @@ fn xnnpack_hangs_in_a_child_with_debians_library_and_matches_to_the_bit_with_our
     );
     let run = |variable, path| printed(command(&program).arg("60").env(variable, path));
     assert_eq!(run("LD_PRELOAD", our_library()), expected);
-    assert_eq!(run("LD_LIBRARY_PATH", workshop.install()), expected);
+    assert_eq!(run("LD_LIBRARY_PATH", directory.install()), expected);
 
     let archive = built().join("libpthreadpool.a");
     let flags = [
@@ -116,7 +116,7 @@ fn xnnpack_hangs_in_a_child_with_debians_library_and_matches_to_the_bit_with_our
         "-ldl",
         "-lm",
     ];
-    let program = workshop.compile("cc", "xnnpack_fork.c", &flags);
+    let program = directory.compile("cc", "xnnpack_fork.c", &flags);
     assert_eq!(printed(command(program).arg("60")), expected);
 }
 
@@ -125,16 +125,16 @@ fn a_rust_program_runs_the_systems_xnnpack_on_the_global_pool() {
     if xnnpack().is_none() {
         return;
     }
-    let workshop = Workshop::new("rust");
-    let directory = built().into_os_string().into_string().unwrap();
+    let directory = TestDirectory::new("rust");
+    let deps = built().into_os_string().into_string().unwrap();
     let rustc = Path::new(env!("CARGO")).with_file_name("rustc");
     let flags = [
         "--edition=2021",
         "--allow=improper_ctypes",
-        &format!("-Ldependency={directory}"),
-        &format!("--extern=pthreadpool={directory}/libpthreadpool.rlib"),
+        &format!("-Ldependency={deps}"),
+        &format!("--extern=pthreadpool={deps}/libpthreadpool.rlib"),
     ];
-    let program = workshop.compile(rustc.to_str().unwrap(), "rust_and_xnnpack.rs", &flags);
+    let program = directory.compile(rustc.to_str().unwrap(), "rust_and_xnnpack.rs", &flags);
     let output = printed(command(program).env("FORKPOOL_NUM_THREADS", "2"));
     assert_eq!(output, "50000 on 2 threads\n");
 }
@@ -144,9 +144,9 @@ fn the_installed_library_links_through_pkg_config_shared_and_static() {
     let Some(pkg_config) = need("pkg-config", working("pkg-config", &["--version"])) else {
         return;
     };
-    let workshop = Workshop::new("install");
-    workshop.install();
-    let lib = workshop.install();
+    let directory = TestDirectory::new("install");
+    directory.install();
+    let lib = directory.install();
     let build = |options: &[&str]| {
         let mut query = command(pkg_config);
         query
@@ -157,7 +157,7 @@ fn the_installed_library_links_through_pkg_config_shared_and_static() {
         let script = format!("cc -std=c89 -Wall -Wextra -Werror \"$0\" -o \"$1\" {flags}");
         let (file, program) = (
             source("tests/programs/installed.c"),
-            workshop.0.join("program"),
+            directory.0.join("program"),
         );
         printed(command("sh").args(["-c", &script]).args([&file, &program]));
         program
@@ -183,14 +183,14 @@ fn the_build_directory_has_the_link_that_the_loader_asks_for() {
 
 #[test]
 fn a_staged_install_names_the_final_prefix() {
-    let workshop = Workshop::new("stage");
+    let directory = TestDirectory::new("stage");
     let mut install = command(source("install.sh"));
     install
-        .env("DESTDIR", &workshop.0)
+        .env("DESTDIR", &directory.0)
         .arg("--from")
         .arg(built());
     printed(install.args(["--libdir", "lib64", "/opt/my pool"]));
-    let lib = workshop.0.join("opt/my pool/lib64");
+    let lib = directory.0.join("opt/my pool/lib64");
     assert!(lib.join("libpthreadpool.so").is_file());
     let description = std::fs::read_to_string(lib.join("pkgconfig/pthreadpool.pc")).unwrap();
     assert!(description.starts_with("prefix=/opt/my\\ pool\nlibdir=/opt/my\\ pool/lib64\n"));
@@ -198,8 +198,8 @@ fn a_staged_install_names_the_final_prefix() {
 
 #[test]
 fn the_library_stays_after_dlclose_only_if_its_code_may_still_run() {
-    let workshop = Workshop::new("unload");
-    let program = workshop.compile("cc", "unload.c", &["-ldl"]);
+    let directory = TestDirectory::new("unload");
+    let program = directory.compile("cc", "unload.c", &["-ldl"]);
     let unload = |state| printed(command(&program).arg(our_library()).arg(state));
     assert_eq!(unload("live-workers"), "kept\n");
     assert_eq!(unload("late-task"), "kept\n");
@@ -211,9 +211,9 @@ fn an_exception_that_leaves_a_task_aborts_with_a_message() {
     let Some(compiler) = need("g++", working("c++", &["--version"])) else {
         return;
     };
-    let workshop = Workshop::new("exception");
-    let lib = workshop.install();
-    let [search, include] = [("-L", &lib), ("-I", &workshop.0.join("include"))]
+    let directory = TestDirectory::new("exception");
+    let lib = directory.install();
+    let [search, include] = [("-L", &lib), ("-I", &directory.0.join("include"))]
         .map(|(flag, directory)| format!("{flag}{}", directory.display()));
     let flags = [&search, &include, "-lpthreadpool"];
     let run = |program: &Path, place| {
@@ -221,11 +221,11 @@ fn an_exception_that_leaves_a_task_aborts_with_a_message() {
         command
             .arg(place)
             .env("LD_LIBRARY_PATH", &lib)
-            .current_dir(&workshop.0);
+            .current_dir(&directory.0);
         command
     };
 
-    let program = workshop.compile(compiler, "exception.cpp", &flags);
+    let program = directory.compile(compiler, "exception.cpp", &flags);
     assert_eq!(printed(&mut run(&program, "caught")), "returned\n");
     for place in ["null", "caller", "worker"] {
         let output = run(&program, place).output().unwrap();
@@ -237,7 +237,7 @@ fn an_exception_that_leaves_a_task_aborts_with_a_message() {
     }
 
     // `forkpool.h` suits C++ too.
-    let program = workshop.compile(compiler, "installed.c", &flags);
+    let program = directory.compile(compiler, "installed.c", &flags);
     assert_eq!(printed(&mut run(&program, "")), "499500\n");
 }
 

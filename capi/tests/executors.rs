@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use support::c::{self, live_threads, Callbacks, Errand, Handle};
+use support::c::{self, live_threads, Callbacks, ExecutorTask, Handle};
 use support::{in_child, isolated, wait_until};
 
 #[derive(Clone, Copy)]
@@ -39,12 +39,12 @@ extern "C" fn num_threads(host: *mut c_void) -> c_int {
     Host::called(host).threads.load(SeqCst)
 }
 
-extern "C" fn schedule(host: *mut c_void, context: *mut c_void, errand: Errand) {
+extern "C" fn schedule(host: *mut c_void, context: *mut c_void, task: ExecutorTask) {
     let (host, context) = (Host::called(host), context as usize);
     host.scheduled.fetch_add(1, SeqCst);
     let run = move || {
         // SAFETY: it runs once, with its context.
-        unsafe { errand(context as *mut c_void) };
+        unsafe { task(context as *mut c_void) };
         host.finished.fetch_add(1, SeqCst);
     };
     match host.manner {
@@ -95,7 +95,7 @@ impl Host {
     fn run_queue(&self) {
         let queue = std::mem::take(&mut *self.queue.lock().unwrap());
         assert!(!queue.is_empty());
-        queue.into_iter().for_each(|errand| errand());
+        queue.into_iter().for_each(|task| task());
     }
 
     /// Asserts that `body` does not call this host.

@@ -8,18 +8,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-typedef void (*errand)(void*);
+typedef void (*executor_task)(void*);
 struct executor {
   int (*num_threads)(void*);
-  void (*schedule)(void*, void*, errand);
+  void (*schedule)(void*, void*, executor_task);
 };
 
-static errand late;
+static executor_task late;
 static void* late_context;
 
 static int one_thread(void* host) { return 1; }
 
-static void keep(void* host, void* context, errand task) {
+static void keep(void* host, void* context, executor_task task) {
   late = task;
   late_context = context;
 }

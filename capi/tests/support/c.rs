@@ -13,12 +13,12 @@ use super::wait_until;
 pub const YIELD_WORKERS: u32 = 2;
 pub const DONT_SPIN_WORKERS: u32 = 4;
 
-pub type Errand = unsafe extern "C" fn(*mut c_void);
+pub type ExecutorTask = unsafe extern "C" fn(*mut c_void);
 
 #[repr(C)]
 pub struct Callbacks {
     pub num_threads: Option<extern "C" fn(*mut c_void) -> c_int>,
-    pub schedule: Option<extern "C" fn(*mut c_void, *mut c_void, Errand)>,
+    pub schedule: Option<extern "C" fn(*mut c_void, *mut c_void, ExecutorTask)>,
 }
 
 #[allow(improper_ctypes)] // The handle is opaque.

@@ -1,10 +1,10 @@
-//! One call of an entry point, as a forkpool loop.
+//! Runs one call of a pthreadpool entry point as a forkpool loop.
 #![allow(unsafe_code)]
 
 use forkpool::{Items, Source};
 
 use crate::boundary::fail;
-use crate::handle::{Pthreadpool, Turn};
+use crate::handle::{CallGuard, Pthreadpool};
 
 const DISABLE_DENORMALS: u32 = 1;
 const YIELD_WORKERS: u32 = 2;
@@ -12,11 +12,12 @@ const DONT_SPIN_WORKERS: u32 = 4;
 
 /// What to do with one piece of the grid. It takes the thread's index, the piece's first index on
 /// each axis, and its length on each axis.
-pub(crate) trait Task<const N: usize>: Fn(usize, [usize; N], [usize; N]) + Sync {}
-impl<const N: usize, F: Fn(usize, [usize; N], [usize; N]) + Sync> Task<N> for F {}
+pub(crate) trait PieceFn<const N: usize>: Fn(usize, [usize; N], [usize; N]) + Sync {}
+impl<const N: usize, F: Fn(usize, [usize; N], [usize; N]) + Sync> PieceFn<N> for F {}
 
-/// A loop that has items, and that forkpool's sources take without a panic.
-pub(crate) struct Call<'a, const N: usize> {
+/// The checked arguments of one call: the grid is not empty, no tile size is zero, and the number
+/// of tiles fits a `usize`. So forkpool's sources accept it without a panic.
+pub(crate) struct GridLoop<'a, const N: usize> {
     handle: Option<&'a Pthreadpool>,
     flags: u32,
     ranges: [usize; N],
@@ -24,7 +25,7 @@ pub(crate) struct Call<'a, const N: usize> {
     tile: [usize; N],
 }
 
-impl<'a, const N: usize> Call<'a, N> {
+impl<'a, const N: usize> GridLoop<'a, N> {
     /// `None` if there is nothing to do.
     ///
     /// # Safety
@@ -55,51 +56,54 @@ impl<'a, const N: usize> Call<'a, N> {
         })
     }
 
-    /// A piece is one cell.
+    /// Calls `task` once for each cell.
     #[inline]
-    pub(crate) fn cells(self, task: impl Task<N>) {
+    pub(crate) fn cells(self, task: impl PieceFn<N>) {
         self.run(forkpool::grid(self.ranges), move |thread, cell| {
             task(thread, cell, [1; N]);
         });
     }
 
-    /// A piece is one tile.
+    /// Calls `task` once for each tile.
     #[inline]
-    pub(crate) fn tiles(self, task: impl Task<N>) {
+    pub(crate) fn tiles(self, task: impl PieceFn<N>) {
         let tiles = forkpool::tiles(self.ranges, self.tile);
         self.run(tiles, move |thread, tile| {
             task(thread, tile.start(), tile.size());
         });
     }
 
-    /// A piece is a run of tiles along the last axis.
+    /// Calls `task` for runs of neighbouring tiles along the last axis.
     #[inline]
-    pub(crate) fn strips(self, task: impl Task<N>) {
+    pub(crate) fn strips(self, task: impl PieceFn<N>) {
         let strips = forkpool::dynamic_tiles(self.ranges, self.tile);
         self.run(strips, move |thread, strip| {
             task(thread, strip.start(), strip.size());
         });
     }
 
-    /// The same, but along the axis before it where the last is a single tile. Both are tiled.
+    /// Like `strips`, for a grid whose last two axes are tiled. If the last is a single tile, the
+    /// runs go along the one before it.
     #[inline]
-    pub(crate) fn strips_either_way(mut self, task: impl Task<N>) {
-        let turned = self.ranges[N - 1] <= self.tile[N - 1];
-        let turn = move |mut axes: [usize; N]| {
-            if turned {
+    pub(crate) fn strips_either_way(mut self, task: impl PieceFn<N>) {
+        let swapped = self.ranges[N - 1] <= self.tile[N - 1];
+        let swap = move |mut axes: [usize; N]| {
+            if swapped {
                 axes.swap(N - 2, N - 1);
             }
             axes
         };
-        (self.ranges, self.tile) = (turn(self.ranges), turn(self.tile));
-        self.strips(move |thread, start, size| task(thread, turn(start), turn(size)));
+        (self.ranges, self.tile) = (swap(self.ranges), swap(self.tile));
+        self.strips(move |thread, start, size| task(thread, swap(start), swap(size)));
     }
 
     #[inline]
     fn run<I: Items>(&self, source: Source<I>, task: impl Fn(usize, I::Item) + Sync) {
-        let turn = self.handle.and_then(Pthreadpool::turn);
+        let guard = self.handle.and_then(Pthreadpool::begin_call);
         // A loop on one thread leaves its pool untouched, so any pool will do.
-        let (pool, threads) = turn.as_ref().map_or((forkpool::global(), 1), Turn::pool);
+        let (pool, threads) = guard
+            .as_ref()
+            .map_or((forkpool::global(), 1), CallGuard::pool);
         let mut items = pool.over(source.with_thread()).max_threads(threads);
         if self.flags & (YIELD_WORKERS | DONT_SPIN_WORKERS) != 0 {
             items = items.sleep_after();
