@@ -92,7 +92,7 @@ fn compare(options: &Options) -> Result<(), Box<dyn Error>> {
         let mut own = line
             .cells
             .iter()
-            .filter(|cell| matches!(cell.role, Role::Subject | Role::Again));
+            .filter(|cell| matches!(cell.role, Role::Subject | Role::Control));
         if let Some(fault) = own.find_map(|cell| cell.figure.as_ref().err()) {
             let verb = if *fault == Fault::Hangs {
                 "hangs"

@@ -1,6 +1,6 @@
 //! The command line.
 
-use crate::pools::{self, AGAIN, FORKPOOL, SERIAL_CPP};
+use crate::pools::{self, CONTROL_SUFFIX, FORKPOOL, SERIAL_CPP};
 use crate::suites::{self, Row, Suite, SUITES};
 use lexopt::prelude::*;
 use std::{path::PathBuf, process, thread, time::Duration};
@@ -156,7 +156,10 @@ impl Options {
             true => name != SERIAL_CPP,
             false => matches(&self.pools, name),
         });
-        let mut columns = vec![self.subject.clone(), format!("{}{AGAIN}", self.subject)];
+        let mut columns = vec![
+            self.subject.clone(),
+            format!("{}{CONTROL_SUFFIX}", self.subject),
+        ];
         columns.extend(all);
         Ok(columns)
     }

@@ -3,7 +3,7 @@
 //! A row's samples follow each other, because a shared host changes speed within seconds.
 
 use crate::options::Options;
-use crate::pools::{self, pool_of, AGAIN};
+use crate::pools::{self, pool_of, CONTROL_SUFFIX};
 use crate::samples::{self, Fault, Outcome, Samples, ROUND_TRIP};
 use crate::suites::Row;
 use std::process::{Command, Stdio};
@@ -17,7 +17,7 @@ pub fn run(options: &Options, rows: &[&Row], columns: &[String]) -> Result<Sampl
         let variants = variants
             .iter()
             .filter(|variant| row.runs_on(pool_of(variant)));
-        cells.extend(variants.map(|variant| (row.source(), &**variant)));
+        cells.extend(variants.map(|variant| (row.sampled_as(), &**variant)));
     }
     cells.sort_unstable();
     cells.dedup();
@@ -66,7 +66,7 @@ pub fn run(options: &Options, rows: &[&Row], columns: &[String]) -> Result<Sampl
 }
 
 fn sample(options: &Options, row: &str, variant: &str) -> Outcome {
-    let pool = variant.strip_suffix(AGAIN).unwrap_or(variant);
+    let pool = variant.strip_suffix(CONTROL_SUFFIX).unwrap_or(variant);
     // Unlike the program's path, this still names the same code after a rebuild.
     let mut command = Command::new("/proc/self/exe");
     command.args(["--sample", row, pool]);

@@ -85,7 +85,8 @@ impl Tiles {
     }
 }
 
-/// One copy for all the pools. Two compilers' loops differ by a tenth, which is no pool's doing.
+/// The inner loop that every pool calls. It is compiled once, because rustc's and gcc's versions
+/// differ by a tenth, and that would count against a pool.
 ///
 /// # Safety
 ///

@@ -4,9 +4,9 @@ use crate::samples::{median, Sample};
 use crate::sys;
 use std::time::{Duration, Instant};
 
-/// A sample is the median of this many stretches, so that one interruption does not spoil it.
-const STRETCHES: u32 = 5;
-/// The calls in which a pool gets used to pauses, before they are timed.
+/// A sample is the median of this many batches of calls, so that one interruption does not spoil it.
+const BATCHES: u32 = 5;
+/// The number of untimed calls with pauses, which let a pool adapt its spinning to them.
 const PAUSED_WARM_UPS: u32 = 3;
 
 /// Adds the CPU use to the time that `measure` returns.
@@ -35,10 +35,10 @@ pub fn warm_up(span: Duration, mut call: impl FnMut()) -> f64 {
     mean(span, 1, &mut call)
 }
 
-/// The time a call, when each follows the last at once.
+/// The time of one call, when each follows the last at once.
 pub fn back_to_back(warm: Duration, span: Duration, mut call: impl FnMut()) -> Sample {
     let stride = (20_000.0 / warm_up(warm, &mut call)).ceil() as u64;
-    with_cpu(|| median((0..STRETCHES).map(|_| mean(span / STRETCHES, stride, &mut call))))
+    with_cpu(|| median((0..BATCHES).map(|_| mean(span / BATCHES, stride, &mut call))))
 }
 
 pub fn once(call: impl FnOnce()) -> f64 {
@@ -68,7 +68,7 @@ pub fn with_pauses(
     })
 }
 
-/// A stretch of time that several threads or processes agree on.
+/// The interval in which several threads or processes count their calls.
 #[derive(Clone, Copy)]
 pub struct Window {
     opens: Instant,
@@ -83,8 +83,8 @@ impl Window {
         }
     }
 
-    /// Calls until the window closes. The time is the window's, over the calls that ended in it.
-    pub fn fill(self, mut call: impl FnMut()) -> Sample {
+    /// Calls until the window closes, and divides its length by the calls that ended in it.
+    pub fn count_calls(self, mut call: impl FnMut()) -> Sample {
         with_cpu(|| {
             let mut calls = 0_u32;
             loop {
@@ -101,8 +101,8 @@ impl Window {
     }
 }
 
-/// The wall time a call, over all those that filled one window.
-pub fn together(samples: &[Sample]) -> Sample {
+/// Combines the samples of one window's callers: its length divided by all their calls.
+pub fn combined(samples: &[Sample]) -> Sample {
     let rate: f64 = samples.iter().map(|sample| sample.nanos.recip()).sum();
     Sample {
         nanos: rate.recip(),

@@ -6,7 +6,7 @@ mod round_trip;
 use crate::jobs::Job;
 use crate::pools::Pool;
 use crate::samples::{self, Fault, Outcome, Sample, ROUND_TRIP};
-use crate::suites::{self, Pace, Row};
+use crate::suites::{self, CallPattern, Row};
 use crate::sys::{self, Child};
 use clock::Window;
 use std::sync::Mutex;
@@ -37,16 +37,18 @@ impl Request<'_> {
         let row = &row.ok_or_else(|| Fault::Fails("no such row".into()))?;
         let span = self.span;
         let steady = |call: &mut dyn FnMut()| clock::back_to_back(WARM_UP, span, call);
-        match row.pace {
-            Pace::BackToBack => self.with_job(row, |pool, job| checked(pool, job, steady)),
-            Pace::AfterWork(gap) => self.with_pauses(row, span, move || {
+        match row.pattern {
+            CallPattern::BackToBack => self.with_job(row, |pool, job| checked(pool, job, steady)),
+            CallPattern::AfterWork(gap) => self.with_pauses(row, span, move || {
                 let start = Instant::now();
                 while start.elapsed() < gap {}
             }),
-            Pace::AfterSleep(gap) => self.with_pauses(row, span * 3, move || thread::sleep(gap)),
-            Pace::Processes(count) => self.in_processes(row, count),
-            Pace::Callers(count) => self.with_callers(row, count),
-            Pace::ChildFirst => self.with_job(row, |pool, job| {
+            CallPattern::AfterSleep(gap) => {
+                self.with_pauses(row, span * 3, move || thread::sleep(gap))
+            }
+            CallPattern::Processes(count) => self.in_processes(row, count),
+            CallPattern::Callers(count) => self.with_callers(row, count),
+            CallPattern::ChildFirst => self.with_job(row, |pool, job| {
                 clock::warm_up(WARM_UP, || job.call(pool));
                 let (start, mut samples) = (Instant::now(), Vec::new());
                 while samples.len() < 5 || start.elapsed() < span {
@@ -58,7 +60,7 @@ impl Request<'_> {
                 }
                 Ok(Sample::median(&samples))
             }),
-            Pace::ChildSteady => self.with_job(row, |pool, job| {
+            CallPattern::ChildSteady => self.with_job(row, |pool, job| {
                 clock::warm_up(WARM_UP, || job.call(pool));
                 in_child(pool, job, |call| {
                     call();
@@ -106,11 +108,11 @@ impl Request<'_> {
         let window = self.window();
         let body = || {
             self.with_job(row, |pool, job| {
-                checked(pool, job, |call| window.fill(call))
+                checked(pool, job, |call| window.count_calls(call))
             })
         };
         let children: Vec<_> = (0..count).map(|_| fork(self.limit(), body)).collect();
-        together(children.into_iter().map(|child| wait(child?)).collect())
+        combined(children.into_iter().map(|child| wait(child?)).collect())
     }
 
     /// The callers are outside the pool, so each call enters it anew: a caller that stayed inside
@@ -125,12 +127,12 @@ impl Request<'_> {
                 Some(pool) => pool.enter(body),
                 None => pool.lock().expect("no caller panics").enter(body),
             };
-            let sample = window.fill(|| enter(&mut |pool| job.call(pool)));
+            let sample = window.count_calls(|| enter(&mut |pool| job.call(pool)));
             let mut right = false;
             enter(&mut |pool| right = job.check(pool));
-            verdict(right, sample)
+            unless_wrong(right, sample)
         };
-        together(thread::scope(|scope| {
+        combined(thread::scope(|scope| {
             let spawn = |handle| scope.spawn(move || caller(handle));
             let callers: Vec<_> = handles.into_iter().map(spawn).collect();
             callers
@@ -148,17 +150,17 @@ fn checked(
     time: impl FnOnce(&mut dyn FnMut()) -> Sample,
 ) -> Outcome {
     let sample = time(&mut || job.call(pool));
-    verdict(job.check(pool), sample)
+    unless_wrong(job.check(pool), sample)
 }
 
-fn verdict(right: bool, sample: Sample) -> Outcome {
+fn unless_wrong(right: bool, sample: Sample) -> Outcome {
     right
         .then_some(sample)
         .ok_or_else(|| Fault::Fails("wrong result".into()))
 }
 
-fn together(outcomes: Vec<Outcome>) -> Outcome {
-    Ok(clock::together(
+fn combined(outcomes: Vec<Outcome>) -> Outcome {
+    Ok(clock::combined(
         &outcomes.into_iter().collect::<Result<Vec<_>, _>>()?,
     ))
 }

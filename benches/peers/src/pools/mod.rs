@@ -9,11 +9,12 @@ use pthreadpool::Pthreadpool;
 use std::ffi::CStr;
 use std::ops::Range;
 
-/// Ends the name of the subject's second column.
-pub const AGAIN: &str = " again";
+/// Ends the name of the control column: the subject measured a second time, to estimate the noise.
+pub const CONTROL_SUFFIX: &str = " again";
 
 pub const SERIAL: &str = "serial";
-/// Not shown unless asked for: it checks the comparison, not a pool.
+/// The serial loop in C++, which checks that a kernel costs the same in both languages. It is
+/// shown only when asked for.
 pub const SERIAL_CPP: &str = "serial-c++";
 pub const FORKPOOL: &str = "forkpool";
 /// The examples' kernels through raw pointers, which shows what the safe forms cost.
@@ -58,12 +59,12 @@ pub unsafe trait Kernel: Copy + Send + Sync {
 /// schedule runs with both, and its column shows the better.
 pub fn variants(column: &str) -> Vec<String> {
     let pool = pool_of(column);
-    let again = &column[pool.len()..];
+    let suffix = &column[pool.len()..];
     match pool {
         "spindle" | "fork_union" | "paralight" => {
             vec![
-                format!("{pool}/static{again}"),
-                format!("{pool}/dynamic{again}"),
+                format!("{pool}/static{suffix}"),
+                format!("{pool}/dynamic{suffix}"),
             ]
         }
         _ => vec![column.into()],
@@ -72,7 +73,7 @@ pub fn variants(column: &str) -> Vec<String> {
 
 /// The pool behind a column, or behind one of its [`variants`].
 pub fn pool_of(name: &str) -> &str {
-    let name = name.strip_suffix(AGAIN).unwrap_or(name);
+    let name = name.strip_suffix(CONTROL_SUFFIX).unwrap_or(name);
     name.split_once('/').map_or(name, |(pool, _)| pool)
 }
 
@@ -155,7 +156,7 @@ impl Pool {
         })
     }
 
-    /// Runs `calls` from where this pool wants to be called.
+    /// Runs `calls` inside the pool's scope, for the pools that are faster when called from there.
     pub fn enter<R: Send>(&mut self, calls: impl FnOnce(&mut Self) -> R + Send) -> R {
         match *self {
             Self::Rayon { inside: true } => rayon::scope(|_| calls(self)),

@@ -8,9 +8,9 @@ pub fn table(table: &Table) -> String {
     let mut header = ["row", "ratio", "best peer", "noise", "loses to"]
         .map(String::from)
         .to_vec();
-    let divisors = table.suite.divisors.iter();
-    let divisors: Vec<_> = divisors.filter(|pool| columns.contains(pool)).collect();
-    header.extend(divisors.iter().map(|pool| format!("÷ {pool}")));
+    let baselines = table.suite.baselines.iter();
+    let baselines: Vec<_> = baselines.filter(|pool| columns.contains(pool)).collect();
+    header.extend(baselines.iter().map(|pool| format!("÷ {pool}")));
     header.extend(columns.iter().map(|&pool| pool.into()));
 
     let mut rows = vec![header];
@@ -29,7 +29,7 @@ pub fn table(table: &Table) -> String {
                 .map_or_else(String::new, |noise| format!("{:.0}%", 100.0 * noise)),
             losses.join(", "),
         ];
-        row.extend(divisors.iter().map(|pool| show_ratio(line.ratio_to(pool))));
+        row.extend(baselines.iter().map(|pool| show_ratio(line.ratio_to(pool))));
         row.extend(columns.iter().map(|pool| {
             line.cell(pool)
                 .map_or_else(String::new, |cell| show(line, cell))
@@ -45,7 +45,7 @@ fn show_ratio(ratio: Option<f64>) -> String {
 
 fn show(line: &Line, cell: &Cell) -> String {
     match cell.figure {
-        Ok(figure) if cell.role == Role::Exempt => format!("({})", line.show(figure)),
+        Ok(figure) if cell.role == Role::Unranked => format!("({})", line.show(figure)),
         Ok(figure) => line.show(figure),
         Err(Fault::Hangs) => "hangs".into(),
         Err(_) => "fails".into(),

@@ -4,9 +4,9 @@ pub mod chart;
 pub mod markdown;
 mod ratios;
 
-use crate::pools::{self, AGAIN, FORKPOOL_RAW, SERIAL, SERIAL_CPP};
+use crate::pools::{self, CONTROL_SUFFIX, FORKPOOL_RAW, SERIAL, SERIAL_CPP};
 use crate::samples::{Fault, Outcome, Sample, Samples};
-use crate::suites::{Pace, Row, Suite};
+use crate::suites::{CallPattern, Row, Suite};
 use ratios::Ratios;
 
 /// A pool that uses more of a core than this, in percent, while its caller sleeps, is spinning.
@@ -17,14 +17,14 @@ const LEAST_NOISE: f64 = 0.02;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Subject,
-    /// The subject's second column.
-    Again,
+    /// The subject measured a second time, to estimate the noise.
+    Control,
     Serial,
     /// forkpool through raw pointers: no peer.
     Raw,
     Peer,
     /// A peer that does not count on this row.
-    Exempt,
+    Unranked,
 }
 
 pub struct Cell<'a> {
@@ -36,7 +36,7 @@ pub struct Cell<'a> {
 }
 
 impl Cell<'_> {
-    fn over(&self, other: &Self) -> Option<Ratios> {
+    fn ratios_to(&self, other: &Self) -> Option<Ratios> {
         self.figure.as_ref().and(other.figure.as_ref()).ok()?;
         Ratios::new(&self.rounds, &other.rounds)
     }
@@ -73,18 +73,19 @@ impl<'a> Line<'a> {
         let rank = |summary: &Outcome| summary.as_ref().map_or(f64::INFINITY, figure);
         let cell = |pool: &'a String| {
             let variants = pools::variants(pool).into_iter();
-            let summaries = variants
-                .filter_map(|variant| Some((samples.summary(row.source(), &variant)?, variant)));
+            let summaries = variants.filter_map(|variant| {
+                Some((samples.summary(row.sampled_as(), &variant)?, variant))
+            });
             let (summary, variant) = summaries.min_by(|a, b| rank(&a.0).total_cmp(&rank(&b.0)))?;
-            let series = samples.series(row.source(), &variant);
-            let spins = matches!(row.pace, Pace::AfterSleep(_))
+            let series = samples.series(row.sampled_as(), &variant);
+            let spins = matches!(row.pattern, CallPattern::AfterSleep(_))
                 && summary.as_ref().is_ok_and(|sample| sample.cpu > SPINNING);
             let role = match &**pool {
                 pool if pool == subject => Role::Subject,
-                pool if pool.ends_with(AGAIN) => Role::Again,
+                pool if pool.ends_with(CONTROL_SUFFIX) => Role::Control,
                 SERIAL | SERIAL_CPP => Role::Serial,
                 FORKPOOL_RAW => Role::Raw,
-                pool if spins || row.exempt == Some(pool) => Role::Exempt,
+                pool if spins || row.exempt == Some(pool) => Role::Unranked,
                 _ => Role::Peer,
             };
             Some(Cell {
@@ -114,8 +115,8 @@ impl<'a> Line<'a> {
         figures.min_by(f64::total_cmp)
     }
 
-    fn subject_over(&self, cell: &Cell) -> Option<Ratios> {
-        self.in_role(Role::Subject).next()?.over(cell)
+    fn subject_ratios_to(&self, cell: &Cell) -> Option<Ratios> {
+        self.in_role(Role::Subject).next()?.ratios_to(cell)
     }
 
     /// The pool in a role that does best beside the subject, and the subject's ratio to it.
@@ -125,20 +126,20 @@ impl<'a> Line<'a> {
         ratios.max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
-    /// The subject's time over the best in a role.
+    /// The subject's time divided by that of the best pool in a role.
     pub fn ratio(&self, role: Role) -> Option<f64> {
         Some(self.best(role)?.1)
     }
 
-    /// The subject's time over one pool's.
+    /// The subject's time divided by one pool's.
     pub fn ratio_to(&self, pool: &str) -> Option<f64> {
-        Some(self.subject_over(self.cell(pool)?)?.median())
+        Some(self.subject_ratios_to(self.cell(pool)?)?.median())
     }
 
     /// How far from 1 a ratio can be by chance, going by the subject's two columns.
     pub fn noise(&self) -> Option<f64> {
         Some(
-            self.subject_over(self.in_role(Role::Again).next()?)?
+            self.subject_ratios_to(self.in_role(Role::Control).next()?)?
                 .noise(),
         )
     }

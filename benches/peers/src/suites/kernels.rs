@@ -17,7 +17,7 @@ pub fn rows() -> Vec<Row> {
 
 fn sizes<J: Job + 'static>(kernel: &str, job: fn(usize) -> J, sizes: [usize; 3]) -> Vec<Row> {
     let row = |(name, size)| Row {
-        only: Some(&POOLS),
+        pools: Some(&POOLS),
         ..Row::new(&format!("{kernel}-{name}"), move || job(size))
     };
     let names = ["small", "middle", "large"];

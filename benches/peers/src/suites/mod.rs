@@ -12,8 +12,8 @@ pub struct Suite {
     pub name: &'static str,
     /// No two rows of any suites have the same name.
     pub rows: fn() -> Vec<Row>,
-    /// The pools by whose figures the subject's is divided, besides the best peer's.
-    pub divisors: &'static [&'static str],
+    /// Pools that each get a column with the subject's ratio to them, besides the best peer.
+    pub baselines: &'static [&'static str],
 }
 
 /// The first is the default.
@@ -21,23 +21,23 @@ pub static SUITES: [Suite; 3] = [
     Suite {
         name: "workloads",
         rows: workloads::rows,
-        divisors: &[],
+        baselines: &[],
     },
     Suite {
         name: "sweep",
         rows: sweep::rows,
-        divisors: &[],
+        baselines: &[],
     },
     Suite {
         name: "kernels",
         rows: kernels::rows,
-        divisors: &["rayon", FORKPOOL_RAW],
+        baselines: &["rayon", FORKPOOL_RAW],
     },
 ];
 
 /// Who makes the calls, and when.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Pace {
+pub enum CallPattern {
     BackToBack,
     /// The caller computes for this long between calls.
     AfterWork(Duration),
@@ -56,14 +56,14 @@ pub enum Pace {
 pub struct Row {
     pub name: String,
     pub job: Box<dyn Fn() -> Box<dyn Job> + Sync>,
-    pub pace: Pace,
+    pub pattern: CallPattern,
     pub threads_per_core: usize,
-    /// Shows the CPU use in that row's samples, and has none of its own.
+    /// If set, this row takes no samples, and shows the CPU use in those of the named row.
     pub cpu_of: Option<&'static str>,
     /// A pool that is shown, but does not count as the best peer.
     pub exempt: Option<&'static str>,
     /// The pools that can run the job, if they are not the usual ones.
-    pub only: Option<&'static [&'static str]>,
+    pub pools: Option<&'static [&'static str]>,
 }
 
 impl Row {
@@ -71,11 +71,11 @@ impl Row {
         Self {
             name: name.into(),
             job: Box::new(move || Box::new(job())),
-            pace: Pace::BackToBack,
+            pattern: CallPattern::BackToBack,
             threads_per_core: 1,
             cpu_of: None,
             exempt: None,
-            only: None,
+            pools: None,
         }
     }
 
@@ -98,17 +98,17 @@ impl Row {
         )
     }
 
-    fn paced(self, pace: Pace) -> Self {
-        Self { pace, ..self }
+    fn with_pattern(self, pattern: CallPattern) -> Self {
+        Self { pattern, ..self }
     }
 
     pub fn runs_on(&self, pool: &str) -> bool {
-        self.only
-            .map_or(pool != FORKPOOL_RAW, |only| only.contains(&pool))
+        self.pools
+            .map_or(pool != FORKPOOL_RAW, |pools| pools.contains(&pool))
     }
 
     /// The name under which this row's samples are kept.
-    pub fn source(&self) -> &str {
+    pub fn sampled_as(&self) -> &str {
         self.cpu_of.unwrap_or(&self.name)
     }
 }

@@ -1,6 +1,6 @@
 //! Varies what the main table fixes. A time in a row's name takes a multiply as 1 ns.
 
-use super::{Pace, Row};
+use super::{CallPattern, Row};
 use crate::jobs::Work;
 use std::time::Duration;
 
@@ -34,12 +34,12 @@ pub fn rows() -> Vec<Row> {
     for nanos in [0, 10_000, 50_000, 200_000, 1_000_000, 10_000_000] {
         let gap = Duration::from_nanos(nanos.into());
         // A sleep is too coarse for the short gaps.
-        let pace = if nanos < 1_000_000 {
-            Pace::AfterWork(gap)
+        let pattern = if nanos < 1_000_000 {
+            CallPattern::AfterWork(gap)
         } else {
-            Pace::AfterSleep(gap)
+            CallPattern::AfterSleep(gap)
         };
-        rows.push(Row::even(&name("gap-", nanos), 64, 1000).paced(pace));
+        rows.push(Row::even(&name("gap-", nanos), 64, 1000).with_pattern(pattern));
     }
     for micros in [1, 2, 4, 10, 20, 40, 100, 400, 2000, 10_000] {
         // Shorter items would overlap in the processor.

@@ -1,6 +1,6 @@
 //! The main table: one row for each way in which a pool can be slow.
 
-use super::{Pace, Row};
+use super::{CallPattern, Row};
 use crate::jobs::{Empty, Fill, Saxpy};
 use crate::pools::RAYON_INSIDE;
 use std::time::Duration;
@@ -9,7 +9,7 @@ pub fn rows() -> Vec<Row> {
     let saxpy = |name, len| Row::new(name, move || Saxpy::new(len, 2048));
     let short = |name| Row::even(name, 64, 300);
     let long = |name| Row::even(name, 64, 3000);
-    let cold = Pace::AfterSleep(Duration::from_millis(10));
+    let cold = CallPattern::AfterSleep(Duration::from_millis(10));
     vec![
         // From inside, rayon runs both items before another thread has seen either.
         Row {
@@ -25,7 +25,7 @@ pub fn rows() -> Vec<Row> {
         saxpy("saxpy-16m", 1 << 24),
         Row::uneven("triangle", 1000, |index| index as u32),
         Row::skewed("front-heavy", |index| index < 20),
-        long("cold").paced(cold),
+        long("cold").with_pattern(cold),
         Row {
             cpu_of: Some("cold"),
             ..long("idle-cpu")
@@ -34,9 +34,9 @@ pub fn rows() -> Vec<Row> {
             threads_per_core: 4,
             ..short("threads-8")
         },
-        short("processes-4").paced(Pace::Processes(4)),
-        short("callers-4").paced(Pace::Callers(4)),
-        long("child-first").paced(Pace::ChildFirst),
-        long("child-steady").paced(Pace::ChildSteady),
+        short("processes-4").with_pattern(CallPattern::Processes(4)),
+        short("callers-4").with_pattern(CallPattern::Callers(4)),
+        long("child-first").with_pattern(CallPattern::ChildFirst),
+        long("child-steady").with_pattern(CallPattern::ChildSteady),
     ]
 }

@@ -100,7 +100,7 @@ fn content(line: &Line, cell: &Cell) -> Option<(String, Shade)> {
     let decimals = usize::from(ratio < 9.95) + usize::from(ratio < 1.995);
     let text = format!("{ratio:.decimals$}");
     Some(match cell.role {
-        Role::Exempt => (format!("({text})"), NEUTRAL),
+        Role::Unranked => (format!("({text})"), NEUTRAL),
         _ => (text, SCALE.iter().find(|step| ratio <= step.0)?.1),
     })
 }

@@ -26,6 +26,6 @@ pub fn draw(folder: &Path, tables: &[Table], machine: &str) -> Result<(), String
 /// The subject and the pools that it is compared with.
 fn drawn_pools<'a>(table: &Table<'a>) -> Vec<(&'a str, Role)> {
     let mut pools = table.pools();
-    pools.retain(|pool| pool.1 != Role::Again);
+    pools.retain(|pool| pool.1 != Role::Control);
     pools
 }
