@@ -77,6 +77,13 @@ fn sample(options: &Options, row: &str, variant: &str) -> Outcome {
             .library(pool)
             .map(|path| format!("--library={pool}={path}")),
     );
+    // `cargo run` puts the build folder on this path, where our C library would hide the system's.
+    if let Some(paths) = env::var_os("LD_LIBRARY_PATH") {
+        let paths =
+            env::split_paths(&paths).filter(|path| !path.starts_with(pools::build_folder()));
+        let paths = env::join_paths(paths).expect("the paths were joined before");
+        command.env("LD_LIBRARY_PATH", paths);
+    }
     let output = command.stderr(Stdio::inherit()).output()?;
     let answer = String::from_utf8_lossy(&output.stdout);
     samples::outcome_of(output.status, answer.lines().last().unwrap_or(""))

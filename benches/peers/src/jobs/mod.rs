@@ -2,10 +2,14 @@
 
 pub mod examples;
 mod fill;
+mod pipeline;
+mod program;
 mod saxpy;
 mod work;
 
 pub use fill::Fill;
+pub use pipeline::Pipeline;
+pub use program::{Program, Step, SITES};
 pub use saxpy::Saxpy;
 pub use work::{Empty, Work};
 
@@ -17,4 +21,9 @@ pub trait Job: Send {
 
     /// Makes one more call, on fresh output, and tells whether the result is right.
     fn check(&mut self, pool: &mut Pool) -> bool;
+
+    /// What the time of a call is divided by, for a job that reports the mean of its loops.
+    fn divisor(&self) -> usize {
+        1
+    }
 }

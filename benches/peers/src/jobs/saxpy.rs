@@ -28,16 +28,7 @@ impl Saxpy {
 impl Job for Saxpy {
     fn call(&mut self, pool: &mut Pool) {
         let (len, tile) = (self.x.len(), self.tile);
-        let (x, y) = (self.x.as_ptr(), self.y.as_mut_ptr());
-        let kernel = Tiles {
-            items: len.div_ceil(tile),
-            len,
-            tile,
-            x,
-            y,
-            a: black_box(A),
-            saxpy: black_box(saxpy),
-        };
+        let kernel = Tiles::new(A, &self.x, &mut self.y, tile);
         // SAFETY: both arrays are borrowed for the call, and a pool's tiles are disjoint.
         let task = move |start, len| unsafe { kernel.run(start, len) };
         match pool {
@@ -59,7 +50,7 @@ impl Job for Saxpy {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Tiles {
+pub struct Tiles {
     items: usize,
     len: usize,
     tile: usize,
@@ -75,6 +66,19 @@ unsafe impl Send for Tiles {}
 unsafe impl Sync for Tiles {}
 
 impl Tiles {
+    pub fn new(a: f32, x: &[f32], y: &mut [f32], tile: usize) -> Self {
+        assert_eq!(x.len(), y.len());
+        Self {
+            items: x.len().div_ceil(tile),
+            len: x.len(),
+            tile,
+            x: x.as_ptr(),
+            y: y.as_mut_ptr(),
+            a: black_box(a),
+            saxpy: black_box(saxpy),
+        }
+    }
+
     /// # Safety
     ///
     /// The elements are in range, and this thread alone has them.

@@ -56,15 +56,28 @@ impl<const FIXED: u32> Work<FIXED> {
         Self(vec![FIXED; items])
     }
 
-    fn run(&self, pool: &mut Pool, results: Option<&mut [u64]>) {
+    /// The loop's body. It points into `self` and `results`, which must outlive its use.
+    #[inline]
+    pub fn kernel(&self, results: Option<&mut [u64]>) -> Chains<FIXED> {
         let items = self.0.len();
-        let kernel = Chains::<FIXED> {
+        Chains {
             items,
             steps: self.0.as_ptr(),
             results: results.map_or(ptr::null_mut(), |results| results[..items].as_mut_ptr()),
-        };
-        // SAFETY: both arrays have `items` elements, and are borrowed for the call.
-        unsafe { pool.run(kernel) }
+        }
+    }
+
+    /// Has `run` fill in the results, and tells whether they are right.
+    pub fn check_with(&self, run: impl FnOnce(&mut [u64])) -> bool {
+        let mut results = vec![0; self.0.len()];
+        run(&mut results);
+        let expected = |(index, &steps)| seed(index).wrapping_mul(MULTIPLIER.wrapping_pow(steps));
+        self.0.iter().enumerate().map(expected).eq(results)
+    }
+
+    fn run(&self, pool: &mut Pool, results: Option<&mut [u64]>) {
+        // SAFETY: the kernel's arrays are borrowed for the call.
+        unsafe { pool.run(self.kernel(results)) }
     }
 }
 
@@ -74,10 +87,7 @@ impl<const FIXED: u32> Job for Work<FIXED> {
     }
 
     fn check(&mut self, pool: &mut Pool) -> bool {
-        let mut results = vec![0; self.0.len()];
-        self.run(pool, Some(&mut results));
-        let expected = |(index, &steps)| seed(index).wrapping_mul(MULTIPLIER.wrapping_pow(steps));
-        self.0.iter().enumerate().map(expected).eq(results)
+        self.check_with(|results| self.run(pool, Some(results)))
     }
 }
 
@@ -88,7 +98,7 @@ fn seed(index: usize) -> u64 {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Chains<const FIXED: u32> {
+pub struct Chains<const FIXED: u32> {
     items: usize,
     steps: *const u32,
     /// Null in a timed call, where neighbouring items would fight over a cache line.

@@ -149,7 +149,8 @@ fn checked(
     job: &mut dyn Job,
     time: impl FnOnce(&mut dyn FnMut()) -> Sample,
 ) -> Outcome {
-    let sample = time(&mut || job.call(pool));
+    let mut sample = time(&mut || job.call(pool));
+    sample.nanos /= job.divisor() as f64;
     unless_wrong(job.check(pool), sample)
 }
 

@@ -6,8 +6,10 @@ mod pthreadpool;
 
 use native::Native;
 use pthreadpool::Pthreadpool;
+use std::arch::asm;
 use std::ffi::CStr;
 use std::ops::Range;
+use std::path::Path;
 
 /// Ends the name of the control column: the subject measured a second time, to estimate the noise.
 pub const CONTROL_SUFFIX: &str = " again";
@@ -16,16 +18,24 @@ pub const SERIAL: &str = "serial";
 /// The serial loop in C++, which checks that a kernel costs the same in both languages. It is
 /// shown only when asked for.
 pub const SERIAL_CPP: &str = "serial-c++";
+/// A plain loop that calls a C task for each item, which is what a short C loop is held against.
+pub const SERIAL_C: &str = "serial-c";
 pub const FORKPOOL: &str = "forkpool";
+/// Our C library, loaded like any other pthreadpool.
+pub const FORKPOOL_C: &str = "forkpool-c";
 /// The examples' kernels through raw pointers, which shows what the safe forms cost.
 pub const FORKPOOL_RAW: &str = "forkpool-raw";
 pub const RAYON_INSIDE: &str = "rayon-inside";
 
+const SYSTEM_PTHREADPOOL: &str = "libpthreadpool.so.0";
+
 /// The built-in pools, in the order of the table's columns.
-pub const NAMES: [&str; 13] = [
+pub const NAMES: [&str; 15] = [
     SERIAL,
     SERIAL_CPP,
+    SERIAL_C,
     FORKPOOL,
+    FORKPOOL_C,
     FORKPOOL_RAW,
     "pthreadpool",
     "omp-static",
@@ -54,6 +64,10 @@ pub unsafe trait Kernel: Copy + Send + Sync {
     /// The kernel's pointers are good, `index` is below `items`, and no other thread runs it now.
     unsafe fn item(self, index: usize);
 }
+
+/// A kernel that is compiled anew for each `SITE`, as the different loops of a program are.
+#[derive(Clone, Copy)]
+pub struct Site<K, const SITE: usize>(pub K);
 
 /// The names under which a column's samples are taken. A library that makes its user choose a
 /// schedule runs with both, and its column shows the better.
@@ -119,7 +133,12 @@ impl Pool {
                     raw: name == FORKPOOL_RAW,
                 })
                 .map_err(|error| error.to_string()),
-            "pthreadpool" => Self::start(name, Some("libpthreadpool.so.0"), threads),
+            FORKPOOL_C => {
+                let library = build_folder().join("deps/libpthreadpool.so");
+                Self::start(name, Some(&library.to_string_lossy()), threads)
+            }
+            SERIAL_C => Pthreadpool::without_threads(SYSTEM_PTHREADPOOL).map(Self::Pthreadpool),
+            "pthreadpool" => Self::start(name, Some(SYSTEM_PTHREADPOOL), threads),
             "rayon" | RAYON_INSIDE => start_rayon().map(|()| Self::Rayon {
                 inside: name == RAYON_INSIDE,
             }),
@@ -212,6 +231,44 @@ impl Pool {
             }
         }
     }
+
+    /// Like [`Self::run`], with a task function that no other site has. The remaining pools keep no
+    /// record of a loop's code, and share one copy: that only favours them, and shortens the build.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::run`].
+    #[inline]
+    pub unsafe fn run_site<K: Kernel, const SITE: usize>(&mut self, Site(kernel): Site<K, SITE>) {
+        let items = kernel.items();
+        // SAFETY: as in `run`. The `asm!` has no instruction, and stops the copies being merged.
+        let item = move |index| unsafe {
+            asm!("/* site {} */", const SITE, options(nomem, nostack, preserves_flags));
+            kernel.item(index);
+        };
+        match self {
+            Self::Serial => run_range(item, 0..items),
+            Self::Forkpool { .. } => forkpool::parallelize_1d(items, item),
+            Self::Pthreadpool(pool) => pool.parallelize_1d(items, item),
+            // SAFETY: the same contract as this function's.
+            _ => unsafe { self.run_out_of_line(kernel) },
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::run`].
+    #[inline(never)]
+    unsafe fn run_out_of_line<K: Kernel>(&mut self, kernel: K) {
+        // SAFETY: the same contract as this function's.
+        unsafe { self.run(kernel) }
+    }
+}
+
+/// The folder in which Cargo built this program.
+pub fn build_folder() -> &'static Path {
+    let folder = Path::new(env!("OUT_DIR")).ancestors().nth(3);
+    folder.expect("OUT_DIR is FOLDER/build/PACKAGE/out")
 }
 
 /// Takes the task by value, so that its stores cannot alias what it captured.

@@ -22,21 +22,33 @@ unsafe impl Send for Pthreadpool {}
 
 impl Pthreadpool {
     pub fn start(path: &str, threads: usize) -> Result<Self, String> {
-        let library = Library::open(path)?;
-        // SAFETY: these are the types that pthreadpool.h declares.
-        let pool = unsafe {
+        // SAFETY: this is the type that pthreadpool.h declares.
+        let handle = unsafe {
             let create: unsafe extern "C" fn(usize) -> Handle =
-                library.function(c"pthreadpool_create")?;
-            Self {
-                items: library.function(c"pthreadpool_parallelize_1d")?,
-                tiles: library.function(c"pthreadpool_parallelize_1d_tile_1d")?,
-                handle: create(threads),
-            }
+                Library::open(path)?.function(c"pthreadpool_create")?;
+            create(threads)
         };
-        if pool.handle.is_null() {
+        if handle.is_null() {
             return Err("pthreadpool_create returned null".into());
         }
-        Ok(pool)
+        let functions = Self::without_threads(path)?;
+        Ok(Self {
+            handle,
+            ..functions
+        })
+    }
+
+    /// The null handle, with which the library runs a plain loop on the caller.
+    pub fn without_threads(path: &str) -> Result<Self, String> {
+        let library = Library::open(path)?;
+        // SAFETY: these are the types that pthreadpool.h declares.
+        unsafe {
+            Ok(Self {
+                items: library.function(c"pthreadpool_parallelize_1d")?,
+                tiles: library.function(c"pthreadpool_parallelize_1d_tile_1d")?,
+                handle: std::ptr::null_mut(),
+            })
+        }
     }
 
     pub fn parallelize_1d<F: Fn(usize) + Sync>(self, range: usize, task: F) {

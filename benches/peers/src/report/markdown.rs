@@ -1,6 +1,7 @@
 //! The Markdown table.
 
 use super::{show_time, Cell, Line, Role, Table};
+use crate::pools::FORKPOOL_C;
 use crate::samples::{Fault, Samples, ROUND_TRIP};
 
 pub fn table(table: &Table) -> String {
@@ -8,6 +9,8 @@ pub fn table(table: &Table) -> String {
     let mut header = ["row", "ratio", "best peer", "noise", "loses to"]
         .map(String::from)
         .to_vec();
+    let through_c = table.pools().contains(&(FORKPOOL_C, Role::Reference));
+    header.extend(through_c.then(|| "C ratio".into()));
     let baselines = table.suite.baselines.iter();
     let baselines: Vec<_> = baselines.filter(|pool| columns.contains(pool)).collect();
     header.extend(baselines.iter().map(|pool| format!("÷ {pool}")));
@@ -23,12 +26,13 @@ pub fn table(table: &Table) -> String {
             .collect();
         let mut row = vec![
             line.row.name.clone(),
-            show_ratio(line.ratio(Role::Peer)),
+            show_standing(line, &table.columns[0]),
             line.best(Role::Peer).map_or("", |best| best.0).into(),
             line.noise()
                 .map_or_else(String::new, |noise| format!("{:.0}%", 100.0 * noise)),
             losses.join(", "),
         ];
+        row.extend(through_c.then(|| show_standing(line, FORKPOOL_C)));
         row.extend(baselines.iter().map(|pool| show_ratio(line.ratio_to(pool))));
         row.extend(columns.iter().map(|pool| {
             line.cell(pool)
@@ -37,6 +41,14 @@ pub fn table(table: &Table) -> String {
         rows.push(row);
     }
     lay_out(rows)
+}
+
+/// A pool's ratio to the best peer or, on a row too short to share, its difference from serial.
+fn show_standing(line: &Line, pool: &str) -> String {
+    match line.cell(pool).and_then(|cell| line.overhead(cell)) {
+        Some(nanos) => format!("{:+.2} µs", nanos / 1e3),
+        None => show_ratio(line.ratio_of(pool)),
+    }
 }
 
 fn show_ratio(ratio: Option<f64>) -> String {
@@ -94,7 +106,7 @@ pub fn legend(samples: &Samples, subject: &str) -> String {
     };
     let plural = if rounds == 1 { "" } else { "s" };
     let mut text = format!(
-        "{}. {statistic} of {rounds} round{plural}. Ratio: {subject} ÷ the best peer, round by round; a figure in brackets does not count.",
+        "{}. {statistic} of {rounds} round{plural}. Ratio: {subject} ÷ the best peer, round by round, or for a loop too short to share its difference from serial; a figure in brackets does not count.",
         samples.machines.join("; ")
     );
     if let Some(Ok(trip)) = samples.summary(ROUND_TRIP, ROUND_TRIP) {

@@ -4,8 +4,10 @@ pub mod chart;
 pub mod markdown;
 mod ratios;
 
-use crate::pools::{self, CONTROL_SUFFIX, FORKPOOL_RAW, SERIAL, SERIAL_CPP};
-use crate::samples::{Fault, Outcome, Sample, Samples};
+use crate::pools::{
+    self, CONTROL_SUFFIX, FORKPOOL, FORKPOOL_C, FORKPOOL_RAW, SERIAL, SERIAL_C, SERIAL_CPP,
+};
+use crate::samples::{median, Fault, Outcome, Sample, Samples};
 use crate::suites::{CallPattern, Row, Suite};
 use ratios::Ratios;
 
@@ -13,6 +15,8 @@ use ratios::Ratios;
 const SPINNING: f64 = 50.0;
 /// A smaller difference is never called a loss.
 const LEAST_NOISE: f64 = 0.02;
+/// The nanoseconds that a loop too short to share may cost on top of the serial loop.
+const SHORT_LOOP_ALLOWANCE: f64 = 200.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -20,8 +24,8 @@ pub enum Role {
     /// The subject measured a second time, to estimate the noise.
     Control,
     Serial,
-    /// forkpool through raw pointers: no peer.
-    Raw,
+    /// Shown for reference and never ranked, such as forkpool through another interface.
+    Reference,
     Peer,
     /// A peer that does not count on this row.
     Unranked,
@@ -84,8 +88,8 @@ impl<'a> Line<'a> {
                 pool if pool == subject => Role::Subject,
                 pool if pool.ends_with(CONTROL_SUFFIX) => Role::Control,
                 SERIAL | SERIAL_CPP => Role::Serial,
-                FORKPOOL_RAW => Role::Raw,
-                pool if spins || row.exempt == Some(pool) => Role::Unranked,
+                FORKPOOL | FORKPOOL_C | FORKPOOL_RAW | SERIAL_C => Role::Reference,
+                _ if spins || row.too_short_to_share => Role::Unranked,
                 _ => Role::Peer,
             };
             Some(Cell {
@@ -136,6 +140,27 @@ impl<'a> Line<'a> {
         Some(self.subject_ratios_to(self.cell(pool)?)?.median())
     }
 
+    /// The time of any pool divided by the best peer's.
+    pub fn ratio_of(&self, pool: &str) -> Option<f64> {
+        let cell = self.cell(pool)?;
+        let ratios = self
+            .in_role(Role::Peer)
+            .filter_map(|peer| cell.ratios_to(peer));
+        ratios.map(|ratios| ratios.median()).max_by(f64::total_cmp)
+    }
+
+    /// On a row too short to share, the nanoseconds that a pool adds to the serial loop.
+    pub fn overhead(&self, cell: &Cell) -> Option<f64> {
+        let serial = self.cell(if cell.pool == FORKPOOL_C {
+            SERIAL_C
+        } else {
+            SERIAL
+        })?;
+        let rounds = cell.rounds.iter().zip(&serial.rounds);
+        let differences: Vec<_> = rounds.map(|(ours, serial)| ours - serial).collect();
+        (self.row.too_short_to_share && !differences.is_empty()).then(|| median(differences))
+    }
+
     /// How far from 1 a ratio can be by chance, going by the subject's two columns.
     pub fn noise(&self) -> Option<f64> {
         Some(
@@ -146,6 +171,12 @@ impl<'a> Line<'a> {
 
     /// Whether the best in a role beats the subject by more than the noise.
     pub fn loses_to(&self, role: Role) -> bool {
+        if self.row.too_short_to_share {
+            let mut overheads = self
+                .in_role(Role::Subject)
+                .filter_map(|cell| self.overhead(cell));
+            return role == Role::Serial && overheads.any(|nanos| nanos > SHORT_LOOP_ALLOWANCE);
+        }
         let margin = self.noise().unwrap_or(0.0).max(LEAST_NOISE);
         self.ratio(role).is_some_and(|ratio| ratio > 1.0 + margin)
     }

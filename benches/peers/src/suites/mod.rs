@@ -1,11 +1,12 @@
 //! The rows of the tables. A suite is a module with a `rows` function, and a line in [`SUITES`].
 
 mod kernels;
+mod programs;
 pub mod sweep;
 mod workloads;
 
 use crate::jobs::{Job, Work};
-use crate::pools::FORKPOOL_RAW;
+use crate::pools::{FORKPOOL_RAW, SERIAL_C};
 use std::time::Duration;
 
 pub struct Suite {
@@ -17,7 +18,12 @@ pub struct Suite {
 }
 
 /// The first is the default.
-pub static SUITES: [Suite; 3] = [
+pub static SUITES: [Suite; 4] = [
+    Suite {
+        name: "programs",
+        rows: programs::rows,
+        baselines: &[],
+    },
     Suite {
         name: "workloads",
         rows: workloads::rows,
@@ -60,8 +66,8 @@ pub struct Row {
     pub threads_per_core: usize,
     /// If set, this row takes no samples, and shows the CPU use in those of the named row.
     pub cpu_of: Option<&'static str>,
-    /// A pool that is shown, but does not count as the best peer.
-    pub exempt: Option<&'static str>,
+    /// Whether the row is judged by its difference from the serial loop, and not against peers.
+    pub too_short_to_share: bool,
     /// The pools that can run the job, if they are not the usual ones.
     pub pools: Option<&'static [&'static str]>,
 }
@@ -74,7 +80,7 @@ impl Row {
             pattern: CallPattern::BackToBack,
             threads_per_core: 1,
             cpu_of: None,
-            exempt: None,
+            too_short_to_share: false,
             pools: None,
         }
     }
@@ -102,9 +108,19 @@ impl Row {
         Self { pattern, ..self }
     }
 
+    fn too_short_to_share(self) -> Self {
+        Self {
+            too_short_to_share: true,
+            ..self
+        }
+    }
+
     pub fn runs_on(&self, pool: &str) -> bool {
-        self.pools
-            .map_or(pool != FORKPOOL_RAW, |pools| pools.contains(&pool))
+        match self.pools {
+            Some(pools) => pools.contains(&pool),
+            None if pool == SERIAL_C => self.too_short_to_share,
+            None => pool != FORKPOOL_RAW,
+        }
     }
 
     /// The name under which this row's samples are kept.

@@ -1,8 +1,7 @@
-//! The main table: one row for each way in which a pool can be slow.
+//! One loop repeated: a row for each way in which a pool can be slow.
 
 use super::{CallPattern, Row};
 use crate::jobs::{Empty, Fill, Saxpy};
-use crate::pools::RAYON_INSIDE;
 use std::time::Duration;
 
 pub fn rows() -> Vec<Row> {
@@ -11,11 +10,7 @@ pub fn rows() -> Vec<Row> {
     let long = |name| Row::even(name, 64, 3000);
     let cold = CallPattern::AfterSleep(Duration::from_millis(10));
     vec![
-        // From inside, rayon runs both items before another thread has seen either.
-        Row {
-            exempt: Some(RAYON_INSIDE),
-            ..Row::new("empty-2", || Empty(2))
-        },
+        Row::new("empty-2", || Empty(2)).too_short_to_share(),
         Row::new("empty-1000", || Empty(1000)),
         Row::even("work-2us", 2, 1000),
         short("work-20us"),
