@@ -1,8 +1,8 @@
-/* Prints each operator's name, nanoseconds a run and output digest, with whichever pthreadpool the
+/* Prints each row's name, nanoseconds a run and output digest, with whichever pthreadpool the
  * loader finds. The argument is the number of threads. */
 #include <time.h>
 
-#include "../tests/programs/operators.h"
+#include "network.h"
 
 static const double WARM_UP = 10e6, MEASURE = 40e6;
 
@@ -13,11 +13,13 @@ static double now(void) {
 }
 
 /* The mean over `duration`, with runs back to back. */
-static double time_a_run(struct layer layer, pthreadpool_t pool, double duration) {
+static double time_a_run(const struct network* network, pthreadpool_t pool, double duration) {
   double started = now(), elapsed;
   long runs = 0;
   do {
-    for (int i = 0; i < 4; i++, runs++) XNN(xnn_run_operator(layer.op, pool));
+    for (int i = 0; i < 4; i++, runs++) {
+      for (size_t j = 0; j < network->count; j++) XNN(xnn_run_operator(network->layers[j].op, pool));
+    }
   } while ((elapsed = now() - started) < duration);
   return elapsed / runs;
 }
@@ -28,24 +30,29 @@ int main(int argc, char** argv) {
   pthreadpool_t pool = pthreadpool_create(atoi(argv[1]));
   struct {
     const char* name;
-    struct layer layer;
+    struct network network;
   } rows[] = {
-      {"convolution 3×3, 56×56, 64→64", convolution(pool, 56, 3, 1, 64, 64)},
-      {"convolution 3×3, 14×14, 16→16", convolution(pool, 14, 3, 1, 16, 16)},
-      {"convolution 1×1, 28×28, 96→96", convolution(pool, 28, 1, 1, 96, 96)},
-      {"depthwise 3×3, 56×56×96", convolution(pool, 56, 3, 96, 1, 1)},
-      {"fully connected 1×1024→1000", fully_connected(pool, 1, 1024, 1000)},
-      {"fully connected 1×256→256", fully_connected(pool, 1, 256, 256)},
-      {"fully connected 64×512→512", fully_connected(pool, 64, 512, 512)},
-      {"max pooling 2×2, 56×56×64", max_pooling(pool, 56, 64)},
-      {"add a row, 3136×32", add_row(pool, 3136, 32)},
-      {"softmax 128×1000", softmax(pool, 128, 1000)},
-      {"sigmoid 100,000", sigmoid(pool, 100000)},
+      {"whole network, 32×32 image", classifier(pool, 32)},
+      {"whole network, 96×96 image", classifier(pool, 96)},
+      {"convolution 3×3, 56×56, 64→64", single(convolution(pool, 56, 3, 1, 64, 64))},
+      {"convolution 3×3, 14×14, 16→16", single(convolution(pool, 14, 3, 1, 16, 16))},
+      {"convolution 1×1, 28×28, 96→96", single(convolution(pool, 28, 1, 1, 96, 96))},
+      {"depthwise 3×3, 56×56×96", single(convolution(pool, 56, 3, 96, 1, 1))},
+      {"fully connected 1×1024→1000", single(fully_connected(pool, 1, 1024, 1000))},
+      {"fully connected 1×256→256", single(fully_connected(pool, 1, 256, 256))},
+      {"fully connected 64×512→512", single(fully_connected(pool, 64, 512, 512))},
+      {"max pooling 2×2, 56×56×64", single(max_pooling(pool, 56, 64))},
+      {"add a row, 3136×32", single(add_row(pool, 3136, 32))},
+      {"softmax 128×1000", single(softmax(pool, 128, 1000))},
+      {"sigmoid 100,000", single(sigmoid(pool, 100000))},
   };
   for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
-    time_a_run(rows[i].layer, pool, WARM_UP);
-    double time = time_a_run(rows[i].layer, pool, MEASURE);
-    printf("%s\t%.0f\t%llx\n", rows[i].name, time, digest(rows[i].layer));
+    const struct network* network = &rows[i].network;
+    time_a_run(network, pool, WARM_UP);
+    double time = time_a_run(network, pool, MEASURE);
+    unsigned long long hash = 0;
+    for (size_t j = 0; j < network->count; j++) hash += digest(network->layers[j]);
+    printf("%s\t%.0f\t%llx\n", rows[i].name, time, hash);
   }
   pthreadpool_destroy(pool);
   return 0;
