@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use super::dataset::DatasetError;
 use super::declare::DatasetFn;
-use super::epochs::{Batching, Loader};
+use super::epochs::{BatchFns, Loader};
 use super::error::LoadError;
 use super::memory::SharedMemory;
 use super::order::Sampler;
-use super::protocol::Fault;
-use super::settings::Settings;
+use super::protocol::BatchError;
+use super::settings::LoaderSettings;
 use crate::process::{Declaration, Decoder, Encoder, Launcher, MessageError, Wire};
 
 /// The settings of a [`Loader`]. Get one from [`Loader::builder`].
@@ -19,9 +19,9 @@ use crate::process::{Declaration, Decoder, Encoder, Launcher, MessageError, Wire
 pub struct LoaderBuilder<B> {
     function: &'static Declaration,
     argument: Result<Vec<u8>, MessageError>,
-    batching: Batching<B>,
+    batch_fns: BatchFns<B>,
     sampler: Option<Sampler>,
-    settings: Settings,
+    settings: LoaderSettings,
 }
 
 impl<B: Wire + 'static> Loader<B> {
@@ -32,12 +32,12 @@ impl<B: Wire + 'static> Loader<B> {
         LoaderBuilder {
             function: declared.declaration,
             argument: Encoder::of(argument).map(|encoder| encoder.to_vec()),
-            batching: Batching {
+            batch_fns: BatchFns {
                 build: Box::new(move |argument| build(argument.finish()?)),
-                decode: Box::new(|body: Decoder| body.finish().map_err(Fault::Undelivered)),
+                decode: Box::new(|body: Decoder| body.finish().map_err(BatchError::Undelivered)),
             },
             sampler: None,
-            settings: Settings::default(),
+            settings: LoaderSettings::default(),
         }
     }
 }
@@ -52,16 +52,16 @@ impl<S: 'static> LoaderBuilder<Vec<S>> {
                 .map(|[sample]| sample)
                 .map_err(wrong)
         }
-        let Batching { build, decode } = self.batching;
+        let BatchFns { build, decode } = self.batch_fns;
         self.settings.is_unbatched = true;
         LoaderBuilder {
             function: self.function,
             argument: self.argument,
-            batching: Batching {
+            batch_fns: BatchFns {
                 build: Box::new(move |argument| {
                     Ok(build(argument)?.collate(|batch| only(batch).map_err(DatasetError::from)))
                 }),
-                decode: Box::new(move |body| only(decode(body)?).map_err(Fault::Failed)),
+                decode: Box::new(move |body| only(decode(body)?).map_err(BatchError::Failed)),
             },
             sampler: self.sampler,
             settings: self.settings,
@@ -195,13 +195,14 @@ impl<B> LoaderBuilder<B> {
     /// its dataset.
     pub fn build(self) -> Result<Loader<B>, LoadError> {
         self.settings.check()?;
-        let argument = (self.argument)
-            .map_err(|error| LoadError::from_fault(Fault::Undelivered(error), None, None))?;
+        let argument = (self.argument).map_err(|error| {
+            LoadError::from_batch_error(BatchError::Undelivered(error), None, None)
+        })?;
         Loader::start(
             self.function,
             argument,
             self.settings,
-            self.batching,
+            self.batch_fns,
             self.sampler,
         )
     }

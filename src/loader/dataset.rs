@@ -10,9 +10,9 @@ use super::memory::{Array, ArrayMut};
 /// Any error of a dataset. Its text, with that of its sources, reaches the consumer.
 pub type DatasetError = Box<dyn std::error::Error + Send + Sync>;
 
-type Made<T> = Result<T, DatasetError>;
-type Fetch<B> = Box<dyn FnMut(&[Key]) -> Made<B> + Send>;
-type Hook = Box<dyn FnOnce(WorkerInfo) -> Made<()> + Send>;
+type DatasetResult<T> = Result<T, DatasetError>;
+type Fetch<B> = Box<dyn FnMut(&[Key]) -> DatasetResult<B> + Send>;
+type StartHook = Box<dyn FnOnce(WorkerInfo) -> DatasetResult<()> + Send>;
 
 /// Which sample to get, and the seed for its random choices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,7 +34,7 @@ impl Key {
     }
 
     /// Adds the index to an error, as a shuffled batch's number does not tell it.
-    fn blame(self, error: &DatasetError) -> DatasetError {
+    fn annotate(self, error: &DatasetError) -> DatasetError {
         format!("sample {}: {}", self.index, describe(error)).into()
     }
 }
@@ -58,18 +58,18 @@ impl Key {
 /// ```
 #[must_use]
 pub struct Dataset<B> {
-    pub(super) source: Source<B>,
-    pub(super) hooks: Vec<Hook>,
+    pub(super) source: DatasetKind<B>,
+    pub(super) hooks: Vec<StartHook>,
 }
 
-pub(super) enum Source<B> {
+pub(super) enum DatasetKind<B> {
     Indexed(usize, Fetch<B>),
     /// Gives `None` once it is drained.
-    Stream(Box<dyn FnMut(Pull) -> Made<Option<B>> + Send>),
+    Stream(Box<dyn FnMut(StreamRequest) -> DatasetResult<Option<B>> + Send>),
 }
 
 /// A request for a stream's next batch.
-pub(super) struct Pull {
+pub(super) struct StreamRequest {
     /// Set at the start of an epoch.
     pub(super) open: Option<WorkerInfo>,
     pub(super) size: usize,
@@ -83,7 +83,7 @@ impl<S: 'static> Dataset<Vec<S>> {
         mut get: impl FnMut(Key) -> Result<S, DatasetError> + Send + 'static,
     ) -> Self {
         Self::in_batches(len, move |keys| {
-            let sample = |&key| get(key).map_err(|error| key.blame(&error));
+            let sample = |&key| get(key).map_err(|error| key.annotate(&error));
             keys.iter().map(sample).collect()
         })
     }
@@ -104,7 +104,7 @@ impl<S: 'static> Dataset<Vec<S>> {
         I::IntoIter: Send + 'static,
     {
         let (mut rest, mut samples) = (None, Vec::new());
-        Self::from_source(Source::Stream(Box::new(move |pull| {
+        Self::from_source(DatasetKind::Stream(Box::new(move |pull| {
             if let Some(worker) = pull.open {
                 (rest, samples) = (None, Vec::new());
                 rest = Some(open(worker)?.into_iter());
@@ -144,7 +144,7 @@ impl<T: Pod, L: 'static> Dataset<(Array<T>, Vec<L>)> {
         Self::in_batches(len, move |keys| {
             let (mut rows, mut labels) = (None, Vec::with_capacity(keys.len()));
             for &key in keys {
-                let (row, label) = get(key).map_err(|error| key.blame(&error))?;
+                let (row, label) = get(key).map_err(|error| key.annotate(&error))?;
                 let row = row.as_ref();
                 let found = row.len();
                 let (rows, width) = rows.get_or_insert_with(|| {
@@ -156,7 +156,7 @@ impl<T: Pod, L: 'static> Dataset<(Array<T>, Vec<L>)> {
                 if found != *width {
                     let reason =
                         format!("it has {found} values, and the batch's first has {width}");
-                    return Err(key.blame(&reason.into()));
+                    return Err(key.annotate(&reason.into()));
                 }
                 copy_row(row, &mut rows[labels.len() * found..][..found]);
                 labels.push(label);
@@ -174,10 +174,10 @@ impl<B: 'static> Dataset<B> {
         len: usize,
         get: impl FnMut(&[Key]) -> Result<B, DatasetError> + Send + 'static,
     ) -> Self {
-        Self::from_source(Source::Indexed(len, Box::new(get)))
+        Self::from_source(DatasetKind::Indexed(len, Box::new(get)))
     }
 
-    fn from_source(source: Source<B>) -> Self {
+    fn from_source(source: DatasetKind<B>) -> Self {
         let hooks = Vec::new();
         Self { source, hooks }
     }
@@ -188,10 +188,10 @@ impl<B: 'static> Dataset<B> {
         mut collate: impl FnMut(B) -> Result<C, DatasetError> + Send + 'static,
     ) -> Dataset<C> {
         let source = match self.source {
-            Source::Indexed(len, mut get) => {
-                Source::Indexed(len, Box::new(move |keys| collate(get(keys)?)))
+            DatasetKind::Indexed(len, mut get) => {
+                DatasetKind::Indexed(len, Box::new(move |keys| collate(get(keys)?)))
             }
-            Source::Stream(mut next) => Source::Stream(Box::new(move |pull| {
+            DatasetKind::Stream(mut next) => DatasetKind::Stream(Box::new(move |pull| {
                 next(pull)?.map(&mut collate).transpose()
             })),
         };
@@ -213,7 +213,7 @@ impl<B: 'static> Dataset<B> {
     }
 }
 
-impl<B> Source<B> {
+impl<B> DatasetKind<B> {
     /// `None` for a stream.
     pub(super) fn len(&self) -> Option<usize> {
         match *self {

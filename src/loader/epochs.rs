@@ -4,25 +4,25 @@ use std::fmt;
 use std::iter::FusedIterator;
 use std::sync::Arc;
 
-use super::crew::{Crew, Recipe};
 use super::dataset::{Dataset, DatasetError};
+use super::dispatch::{Dispatcher, WorkerSpec};
 use super::error::LoadError;
-use super::memory::Account;
+use super::fetcher::{attempt, Fetcher};
+use super::memory::MemoryBudget;
 use super::order::{self, Sampler};
-use super::protocol::{Fault, Job, Plan};
-use super::runner::{attempt, Runner};
-use super::settings::Settings;
+use super::protocol::{BatchError, BatchPlan, BatchTask};
+use super::settings::LoaderSettings;
 use crate::fork::{ForkLocal, Generation};
 use crate::process::{Declaration, Decoder};
 
 type Build<B> = Box<dyn Fn(Decoder) -> Result<Dataset<B>, DatasetError> + Send>;
 
-/// The two ways to a batch of type `B`.
-pub(super) struct Batching<B> {
+/// The functions that give batches of type `B`, in the caller or from a worker.
+pub(super) struct BatchFns<B> {
     /// Builds the dataset here, from its argument.
     pub(super) build: Build<B>,
     /// Reads what a worker sent.
-    pub(super) decode: Box<dyn Fn(Decoder) -> Result<B, Fault> + Send>,
+    pub(super) decode: Box<dyn Fn(Decoder) -> Result<B, BatchError> + Send>,
 }
 
 /// Loads batches of type `B`, an epoch at a time. See the [module](super) for an example.
@@ -30,54 +30,54 @@ pub(super) struct Batching<B> {
 /// Dropping it ends its workers. In a forked child it leaves the parent's workers alone, and starts
 /// its own.
 pub struct Loader<B> {
-    recipe: Arc<Recipe>,
-    batching: Batching<B>,
+    spec: Arc<WorkerSpec>,
+    batch_fns: BatchFns<B>,
     sampler: Option<Sampler>,
     len: Option<usize>,
-    engine: ForkLocal<Engine<B>>,
+    backend: ForkLocal<Backend<B>>,
     /// Outlives the workers, as the batches that they made may.
-    account: ForkLocal<Arc<Account>>,
-    /// Whether the engine is as `start` left it: ready for epoch 0.
+    budget: ForkLocal<Arc<MemoryBudget>>,
+    /// Whether the backend is as `start` left it: ready for epoch 0.
     is_unused: bool,
 }
 
-enum Engine<B> {
-    Caller(Runner<B>),
-    Workers(Crew),
+enum Backend<B> {
+    Caller(Fetcher<B>),
+    Workers(Dispatcher),
 }
 
 impl<B> Loader<B> {
     pub(super) fn start(
         function: &'static Declaration,
         argument: Vec<u8>,
-        settings: Settings,
-        batching: Batching<B>,
+        settings: LoaderSettings,
+        batch_fns: BatchFns<B>,
         sampler: Option<Sampler>,
     ) -> Result<Self, LoadError> {
         let mut loader = Self {
-            recipe: Arc::new(Recipe {
+            spec: Arc::new(WorkerSpec {
                 function,
                 argument,
                 settings,
             }),
-            batching,
+            batch_fns,
             sampler,
             len: None,
-            engine: ForkLocal::new(),
-            account: ForkLocal::new(),
+            backend: ForkLocal::new(),
+            budget: ForkLocal::new(),
             is_unused: true,
         };
-        let engine;
-        (engine, loader.len) = if loader.recipe.settings.workers == 0 {
+        let backend;
+        (backend, loader.len) = if loader.spec.settings.workers == 0 {
             loader.build_here(0)?
         } else {
-            let mut crew = loader.new_crew();
-            let len = crew.measure()?;
-            (Engine::Workers(crew), len)
+            let mut dispatcher = loader.new_dispatcher();
+            let len = dispatcher.await_length()?;
+            (Backend::Workers(dispatcher), len)
         };
-        loader.engine.get_or_init(|| engine);
+        loader.backend.get_or_init(|| backend);
         if loader.len.is_none() {
-            loader.recipe.settings.check_for_stream()?;
+            loader.spec.settings.check_for_stream()?;
         }
         Ok(loader)
     }
@@ -90,7 +90,7 @@ impl<B> Loader<B> {
     /// The number of batches in an epoch, or `None` for a stream or with a batch sampler.
     pub fn batch_count(&self) -> Option<usize> {
         let len = self.len.filter(|_| self.sampler.is_none())?;
-        Some(self.recipe.settings.batch_count(len))
+        Some(self.spec.settings.batch_count(len))
     }
 
     /// Begins epoch number `epoch`, and has the workers start on its first batches.
@@ -106,8 +106,8 @@ impl<B> Loader<B> {
     /// An indexed dataset is not asked for the earlier batches. A stream's are made and dropped.
     pub fn resume(&mut self, epoch: u64, batch: usize) -> Epoch<'_, B> {
         let (plan, state) = match self.begin(epoch, batch) {
-            Ok(plan) => (plan, State::Running),
-            Err(error) => (None, State::Failed(error)),
+            Ok(plan) => (plan, EpochState::Running),
+            Err(error) => (None, EpochState::Failed(error)),
         };
         Epoch {
             first: if plan.is_some() { 0 } else { batch },
@@ -119,62 +119,62 @@ impl<B> Loader<B> {
         }
     }
 
-    fn begin(&mut self, epoch: u64, first: usize) -> Result<Option<Plan>, LoadError> {
-        let settings = &self.recipe.settings;
+    fn begin(&mut self, epoch: u64, first: usize) -> Result<Option<BatchPlan>, LoadError> {
+        let settings = &self.spec.settings;
         let mut plan = match (self.len, &mut self.sampler) {
             (None, _) => None,
             (Some(len), Some(sampler)) => Some(order::sampled(sampler(len, epoch), first)),
             (Some(len), None) => Some(order::plan(settings, len, settings.seeds(epoch), first)?),
         };
 
-        // A dataset may have drawn on its worker's seed as it was built.
+        // The dataset that `start` built serves epoch 0 only, as it may have used that epoch's seed.
         let is_fresh = std::mem::take(&mut self.is_unused) && epoch == 0;
-        let kept = (self.engine.take()).filter(|_| is_fresh || settings.persistent);
-        let engine = match kept {
-            Some(engine) => engine,
-            None if settings.workers > 0 => Engine::Workers(self.new_crew()),
+        let kept = (self.backend.take()).filter(|_| is_fresh || settings.persistent);
+        let backend = match kept {
+            Some(backend) => backend,
+            None if settings.workers > 0 => Backend::Workers(self.new_dispatcher()),
             None => {
-                let (engine, len) = self.build_here(epoch)?;
+                let (backend, len) = self.build_here(epoch)?;
                 LoadError::check_length(None, self.len, len)?;
-                engine
+                backend
             }
         };
-        match self.engine.get_mut_or_init(|| engine) {
-            Engine::Caller(runner) => _ = runner.enter(epoch),
-            Engine::Workers(crew) => crew.begin(epoch, first, self.len, &mut plan),
+        match self.backend.get_mut_or_init(|| backend) {
+            Backend::Caller(fetcher) => _ = fetcher.enter(epoch),
+            Backend::Workers(dispatcher) => dispatcher.begin(epoch, first, self.len, &mut plan),
         }
         Ok(plan)
     }
 
-    fn new_crew(&self) -> Crew {
-        let settings = &self.recipe.settings;
-        let account = self.account.get_or_init(|| {
-            Arc::new(Account::new(
+    fn new_dispatcher(&self) -> Dispatcher {
+        let settings = &self.spec.settings;
+        let budget = self.budget.get_or_init(|| {
+            Arc::new(MemoryBudget::new(
                 settings.shared_memory,
                 settings.budget,
                 settings.workers,
             ))
         });
-        Crew::new(self.recipe.clone(), account.clone())
+        Dispatcher::new(self.spec.clone(), budget.clone())
     }
 
-    fn build_here(&self, epoch: u64) -> Result<(Engine<B>, Option<usize>), LoadError> {
-        let argument = Decoder::new(self.recipe.argument.clone());
-        let mut dataset = attempt(|| (self.batching.build)(argument))
-            .map_err(|fault| LoadError::from_fault(fault, None, None))?;
+    fn build_here(&self, epoch: u64) -> Result<(Backend<B>, Option<usize>), LoadError> {
+        let argument = Decoder::new(self.spec.argument.clone());
+        let mut dataset = attempt(|| (self.batch_fns.build)(argument))
+            .map_err(|error| LoadError::from_batch_error(error, None, None))?;
         dataset.hooks.clear();
         let len = dataset.source.len();
-        let runner = Runner::new(Ok(dataset), self.recipe.settings.brief(0, epoch));
-        Ok((Engine::Caller(runner), len))
+        let fetcher = Fetcher::new(Ok(dataset), self.spec.settings.config(0, epoch));
+        Ok((Backend::Caller(fetcher), len))
     }
 }
 
 impl<B> fmt::Debug for Loader<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Loader"))
-            .field("function", self.recipe.function)
+            .field("function", self.spec.function)
             .field("len", &self.len)
-            .field("settings", &self.recipe.settings)
+            .field("settings", &self.spec.settings)
             .finish_non_exhaustive()
     }
 }
@@ -187,16 +187,16 @@ pub struct Epoch<'a, B> {
     loader: &'a mut Loader<B>,
     generation: Generation,
     /// `None` for a stream.
-    plan: Option<Plan>,
+    plan: Option<BatchPlan>,
     /// How many batches, and errors in their place, have come.
     pulled: usize,
     /// How many of them to drop.
     first: usize,
-    state: State,
+    state: EpochState,
 }
 
 #[derive(Debug)]
-enum State {
+enum EpochState {
     Running,
     Failed(LoadError),
     Over,
@@ -205,21 +205,21 @@ enum State {
 impl<B> Epoch<'_, B> {
     /// The outer error ends the epoch, and the inner one takes a batch's place.
     fn pull(&mut self) -> Result<Option<Result<B, LoadError>>, LoadError> {
-        let engine = (self.loader.engine.get_mut()).ok_or(LoadError::Forked)?;
-        let (worker, number, batch) = match engine {
-            Engine::Workers(crew) => {
-                let Some(delivery) = crew.next(&mut self.plan)? else {
+        let backend = (self.loader.backend.get_mut()).ok_or(LoadError::Forked)?;
+        let (worker, number, batch) = match backend {
+            Backend::Workers(dispatcher) => {
+                let Some(delivery) = dispatcher.next(&mut self.plan)? else {
                     return Ok(None);
                 };
-                let batch = delivery.batch.and_then(&self.loader.batching.decode);
+                let batch = delivery.batch.and_then(&self.loader.batch_fns.decode);
                 (Some(delivery.worker), delivery.number, batch)
             }
-            Engine::Caller(runner) => {
+            Backend::Caller(fetcher) => {
                 let is_first = self.pulled == 0;
-                let Some((number, job)) = Job::next(&mut self.plan, is_first) else {
+                let Some((number, task)) = BatchTask::next(&mut self.plan, is_first) else {
                     return Ok(None);
                 };
-                let Some(batch) = runner.answer(&job).transpose() else {
+                let Some(batch) = fetcher.reply(&task).transpose() else {
                     return Ok(None);
                 };
                 (None, number, batch)
@@ -227,22 +227,22 @@ impl<B> Epoch<'_, B> {
         };
         let number = number.or(Some(self.pulled));
         self.pulled += 1;
-        Ok(Some(batch.map_err(|fault| {
-            LoadError::from_fault(fault, worker, number)
+        Ok(Some(batch.map_err(|error| {
+            LoadError::from_batch_error(error, worker, number)
         })))
     }
 
     fn end(&mut self) {
-        self.state = State::Over;
+        self.state = EpochState::Over;
         if self.generation != Generation::current() {
-            // The user's sampler is of the parent too.
+            // The plan may hold the parent's sampler, which a forked child must not drop.
             return std::mem::forget(self.plan.take());
         }
         self.plan = None;
-        if !self.loader.recipe.settings.persistent {
-            self.loader.engine.take();
-        } else if let Some(Engine::Workers(crew)) = self.loader.engine.get_mut() {
-            crew.abandon();
+        if !self.loader.spec.settings.persistent {
+            self.loader.backend.take();
+        } else if let Some(Backend::Workers(dispatcher)) = self.loader.backend.get_mut() {
+            dispatcher.abandon();
         }
     }
 }
@@ -251,19 +251,19 @@ impl<B> Iterator for Epoch<'_, B> {
     type Item = Result<B, LoadError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while matches!(self.state, State::Running) {
+        while matches!(self.state, EpochState::Running) {
             match self.pull() {
                 Ok(Some(_)) if self.pulled <= self.first => {}
                 Ok(Some(batch)) => return Some(batch),
                 Ok(None) => break,
-                Err(error) => self.state = State::Failed(error),
+                Err(error) => self.state = EpochState::Failed(error),
             }
         }
-        let state = std::mem::replace(&mut self.state, State::Over);
+        let state = std::mem::replace(&mut self.state, EpochState::Over);
         self.end();
         match state {
-            State::Failed(error) => Some(Err(error)),
-            State::Running | State::Over => None,
+            EpochState::Failed(error) => Some(Err(error)),
+            EpochState::Running | EpochState::Over => None,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::protocol::Fault;
+use super::protocol::BatchError;
 use crate::process::{Failure, MessageError, StartError, Status, Tail};
 
 /// Why a loader could not be built, or gave no batch.
@@ -114,20 +114,24 @@ impl LoadError {
         Self::Setting { reason }
     }
 
-    pub(super) fn from_fault(fault: Fault, worker: Option<u32>, batch: Option<usize>) -> Self {
-        match fault {
-            Fault::Failed(message) => Self::Failed {
+    pub(super) fn from_batch_error(
+        error: BatchError,
+        worker: Option<u32>,
+        batch: Option<usize>,
+    ) -> Self {
+        match error {
+            BatchError::Failed(message) => Self::Failed {
                 worker,
                 batch,
                 message,
             },
-            Fault::Panicked(panic) => Self::Panicked {
+            BatchError::Panicked(panic) => Self::Panicked {
                 worker,
                 batch,
                 message: panic.message,
                 location: panic.location,
             },
-            Fault::Undelivered(source) => Self::Undelivered {
+            BatchError::Undelivered(source) => Self::Undelivered {
                 worker,
                 batch,
                 source,

@@ -7,7 +7,7 @@ use once_cell::race::OnceBox;
 
 use super::seeds::Seeds;
 
-/// Set only in a worker, which keeps its place for life.
+/// The worker's id, count and base seed, which never change. It is set only in a worker.
 static FIRST: OnceBox<WorkerInfo> = OnceBox::new();
 /// Relaxed: it publishes nothing, and changes only between batches.
 static EPOCH: AtomicU64 = AtomicU64::new(0);

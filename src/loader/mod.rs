@@ -35,16 +35,16 @@
 //! before `main`. They see nothing that `main` has set up.
 
 mod builder;
-mod crew;
 mod dataset;
 pub(crate) mod declare;
+mod dispatch;
 mod epochs;
 mod error;
+mod fetcher;
 mod info;
 mod memory;
 mod order;
 mod protocol;
-mod runner;
 mod seeds;
 pub(crate) mod serve;
 mod settings;

@@ -1,27 +1,27 @@
 //! Which samples make up each batch of an epoch.
 
 use super::error::LoadError;
-use super::protocol::Plan;
+use super::protocol::BatchPlan;
 use super::seeds::Seeds;
-use super::settings::Settings;
+use super::settings::LoaderSettings;
 
 /// The indices of an epoch's batches, in order.
-pub(super) type Batches = Box<dyn Iterator<Item = Vec<usize>> + Send>;
+pub(super) type IndexBatches = Box<dyn Iterator<Item = Vec<usize>> + Send>;
 /// The user's batch sampler: from the dataset's length and the epoch.
-pub(super) type Sampler = Box<dyn FnMut(usize, u64) -> Batches + Send>;
+pub(super) type Sampler = Box<dyn FnMut(usize, u64) -> IndexBatches + Send>;
 
 /// The user's batches, from number `first`.
-pub(super) fn sampled(batches: Batches, first: usize) -> Plan {
+pub(super) fn sampled(batches: IndexBatches, first: usize) -> BatchPlan {
     Box::new(batches.fuse().enumerate().skip(first))
 }
 
 /// The batches of `len` samples, from number `first`.
 pub(super) fn plan(
-    settings: &Settings,
+    settings: &LoaderSettings,
     len: usize,
     seeds: Seeds,
     first: usize,
-) -> Result<Plan, LoadError> {
+) -> Result<BatchPlan, LoadError> {
     let (size, count) = (settings.batch_size(), settings.batch_count(len));
     if first > count {
         let reason = format!("an epoch of {count} batches cannot resume at batch {first}");

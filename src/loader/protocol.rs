@@ -1,48 +1,48 @@
 //! What the parent and a worker tell each other.
 //!
-//! The parent sends a [`Brief`] with the dataset's argument, and the worker says that it has
-//! [`STARTED`]. Then it answers each [`Request`] in turn, until it is sent `None`.
+//! The parent sends a [`FetchConfig`] with the dataset's argument, and the worker says that it has
+//! [`STARTED`]. Then it answers each [`BatchRequest`] in turn, until it is sent `None`.
 
 use super::info::WorkerInfo;
-use super::memory::Settlement;
+use super::memory::SegmentReleases;
 use super::seeds::Seeds;
 use crate::process::{Codec, Decoder, Encoder, MessageError, Panic};
 
 // The first byte of each message from a worker, and what follows it.
-/// A [`Started`].
+/// A [`StartReport`].
 pub(super) const STARTED: &u8 = &0;
 /// The segments of the next answer.
 pub(super) const SEGMENTS: &u8 = &1;
 /// A batch.
 pub(super) const BATCH: &u8 = &2;
-/// A [`Fault`].
-pub(super) const FAULT: &u8 = &3;
+/// A [`BatchError`].
+pub(super) const ERROR: &u8 = &3;
 /// Nothing: the stream is drained, or the dataset has been dropped.
 pub(super) const END: &u8 = &4;
 
 /// The dataset's length, which a stream lacks, and whether the start hooks passed.
-pub(super) type Started = (Result<Option<usize>, Fault>, bool);
+pub(super) type StartReport = (Result<Option<usize>, BatchError>, bool);
 
-/// An epoch, a job in it, and news of the shared memory.
-pub(super) type Request = (u64, Job, Settlement);
+/// An epoch, a task in it, and the segments that the parent has released.
+pub(super) type BatchRequest = (u64, BatchTask, SegmentReleases);
 
 /// A batch, or `None` from a drained stream.
-pub(super) type Answer<B> = Result<Option<B>, Fault>;
+pub(super) type BatchReply<B> = Result<Option<B>, BatchError>;
 
 /// What a worker is told at its start.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Brief {
+pub(super) struct FetchConfig {
     pub(super) info: WorkerInfo,
     pub(super) batch_size: usize,
     pub(super) drop_last: bool,
 }
 
 /// The indices of the batches that are yet to be asked for, with their numbers.
-pub(super) type Plan = Box<dyn Iterator<Item = (usize, Vec<usize>)> + Send>;
+pub(super) type BatchPlan = Box<dyn Iterator<Item = (usize, Vec<usize>)> + Send>;
 
 /// One batch to make.
 #[derive(Clone, Debug)]
-pub(super) enum Job {
+pub(super) enum BatchTask {
     Fetch(Vec<usize>),
     /// The first of an epoch opens the stream.
     Pull {
@@ -50,9 +50,12 @@ pub(super) enum Job {
     },
 }
 
-impl Job {
+impl BatchTask {
     /// The plan's next batch and its number. With no plan, a pull from the stream.
-    pub(super) fn next(plan: &mut Option<Plan>, is_first: bool) -> Option<(Option<usize>, Self)> {
+    pub(super) fn next(
+        plan: &mut Option<BatchPlan>,
+        is_first: bool,
+    ) -> Option<(Option<usize>, Self)> {
         match plan {
             Some(plan) => {
                 (plan.next()).map(|(number, indices)| (Some(number), Self::Fetch(indices)))
@@ -62,15 +65,15 @@ impl Job {
     }
 }
 
-/// A failure that the worker outlives.
+/// Why one batch was not made or sent. The worker goes on.
 #[derive(Clone, Debug)]
-pub(super) enum Fault {
+pub(super) enum BatchError {
     Failed(String),
     Panicked(Panic),
     Undelivered(MessageError),
 }
 
-impl Codec for Brief {
+impl Codec for FetchConfig {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
         encoder.put(&self.info.id)?;
         encoder.put(&self.info.count)?;
@@ -91,7 +94,7 @@ impl Codec for Brief {
     }
 }
 
-impl Codec for Job {
+impl Codec for BatchTask {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
         match self {
             Self::Fetch(indices) => encoder.put(&true).and(encoder.put(indices)),
@@ -107,7 +110,7 @@ impl Codec for Job {
     }
 }
 
-impl Codec for Fault {
+impl Codec for BatchError {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
         match self {
             Self::Failed(message) => encoder.put(&0_u8).and(encoder.put(message)),

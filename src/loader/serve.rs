@@ -1,9 +1,11 @@
 //! A worker's life: it builds its dataset, and answers requests.
 
 use super::dataset::{Dataset, DatasetError};
-use super::memory::Lender;
-use super::protocol::{Brief, Fault, Request, Started, BATCH, END, FAULT, SEGMENTS, STARTED};
-use super::runner::{attempt, Runner};
+use super::fetcher::{attempt, Fetcher};
+use super::memory::SegmentExporter;
+use super::protocol::{
+    BatchError, BatchRequest, FetchConfig, StartReport, BATCH, END, ERROR, SEGMENTS, STARTED,
+};
 use crate::process::{catch, Encoder, Link, Message, MessageError, Wire};
 
 /// The entry of each function that `dataset_fn!` declares.
@@ -13,50 +15,54 @@ pub fn serve_dataset<A: Wire, B: Wire>(
     Message { mut body, .. }: Message,
     build: fn(A) -> Result<Dataset<B>, DatasetError>,
 ) {
-    let brief: Brief = body.get().expect("the parent sends a brief");
-    brief.info.publish();
+    let config: FetchConfig = body.get().expect("the parent sends a brief");
+    config.info.publish();
     let dataset = attempt(|| build(body.finish()?));
-    let len = (dataset.as_ref().map(|dataset| dataset.source.len())).map_err(Fault::clone);
-    let mut runner = Runner::new(dataset, brief);
-    let started: Started = (len, runner.has_started());
+    let len = (dataset.as_ref().map(|dataset| dataset.source.len())).map_err(BatchError::clone);
+    let mut fetcher = Fetcher::new(dataset, config);
+    let started: StartReport = (len, fetcher.has_started());
     link.report(STARTED, &started);
 
-    let mut lender = Lender::default();
-    let receive = |link: &mut Link| link.receive().body.finish::<Option<Request>>();
-    while let Some((epoch, job, settlement)) = receive(link).expect("the parent sends requests") {
-        lender.settle(settlement);
-        runner.enter(epoch).publish();
-        let answer = runner.answer(&job);
-        let sent = match &answer {
-            Ok(Some(batch)) => catch(|| send(link, &mut lender, batch))
-                .map_err(Fault::Panicked)
-                .and_then(|sent| sent.map_err(Fault::Undelivered)),
+    let mut exporter = SegmentExporter::default();
+    let receive = |link: &mut Link| link.receive().body.finish::<Option<BatchRequest>>();
+    while let Some((epoch, task, releases)) = receive(link).expect("the parent sends requests") {
+        exporter.release(releases);
+        fetcher.enter(epoch).publish();
+        let reply = fetcher.reply(&task);
+        let sent = match &reply {
+            Ok(Some(batch)) => catch(|| send(link, &mut exporter, batch))
+                .map_err(BatchError::Panicked)
+                .and_then(|sent| sent.map_err(BatchError::Undelivered)),
             Ok(None) => {
                 link.report(END, &());
                 Ok(())
             }
-            Err(fault) => Err(fault.clone()),
+            Err(error) => Err(error.clone()),
         };
-        if let Err(fault) = sent {
-            link.report(FAULT, &fault);
+        if let Err(error) = sent {
+            link.report(ERROR, &error);
         }
     }
-    drop(runner);
+    drop(fetcher);
     link.report(END, &());
 }
 
 /// Sends a batch, whose arrays stay in shared memory if they can.
-fn send(link: &Link, lender: &mut Lender, batch: &impl Wire) -> Result<(), MessageError> {
+fn send(
+    link: &Link,
+    exporter: &mut SegmentExporter,
+    batch: &impl Wire,
+) -> Result<(), MessageError> {
     let mut message = Encoder::of(BATCH)?;
     message.attachments = Some(Vec::new());
     message.put(batch)?;
     let arrays = message.attachments.take().unwrap_or_default();
-    let lent = lender.lend(arrays, |statement, files| {
+    let exported = exporter.export(arrays, |update, files| {
         let mut message = Encoder::of(SEGMENTS)?;
-        message.put(statement)?;
+        message.put(update)?;
         link.send(&message, files)
     });
-    if lent.is_err() {
+    if exported.is_err() {
         message = Encoder::of(BATCH)?;
         message.put(batch)?;
     }

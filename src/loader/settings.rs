@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::error::LoadError;
 use super::info::WorkerInfo;
 use super::memory::SharedMemory;
-use super::protocol::Brief;
+use super::protocol::FetchConfig;
 use super::seeds::Seeds;
 use crate::process::SpawnOptions;
 
@@ -14,7 +14,7 @@ const MAX_PREFETCH: usize = 4096;
 const MAX_BATCH_SIZE: usize = 1 << 28;
 
 #[derive(Clone, Debug)]
-pub(super) struct Settings {
+pub(super) struct LoaderSettings {
     pub(super) batch_size: Option<usize>,
     pub(super) is_unbatched: bool,
     pub(super) has_sampler: bool,
@@ -33,7 +33,7 @@ pub(super) struct Settings {
     pub(super) process: SpawnOptions,
 }
 
-impl Default for Settings {
+impl Default for LoaderSettings {
     fn default() -> Self {
         Self {
             batch_size: None,
@@ -60,7 +60,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl LoaderSettings {
     pub(super) fn batch_size(&self) -> usize {
         self.batch_size.unwrap_or(1)
     }
@@ -78,8 +78,8 @@ impl Settings {
     }
 
     /// With no workers, the caller stands in as worker 0 of 1.
-    pub(super) fn brief(&self, id: u32, epoch: u64) -> Brief {
-        Brief {
+    pub(super) fn config(&self, id: u32, epoch: u64) -> FetchConfig {
+        FetchConfig {
             info: WorkerInfo {
                 id,
                 count: self.workers.max(1) as u32,

@@ -1,4 +1,4 @@
-//! A worker's segments: making them within its allowance, and using them again.
+//! A worker's segments: making them within its quota, and using them again.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::forks::ForkWatch;
 use super::heap::Heap;
-use super::terms::{Allowance, SegmentId, SharedMemory};
+use super::protocol::{Quota, SegmentId, SharedMemory};
 use crate::fork::{ForkLocal, Generation};
 use crate::sync::lock;
 use crate::sys::process::memory::{Access, Mapping, MemoryFile};
@@ -20,41 +20,41 @@ const MAX_UNSENT: usize = 64;
 /// A free segment is given up when this many requests have had no use for it.
 const IDLE_REQUESTS: u64 = 32;
 
-/// Empty but in a worker that has had a request.
+/// This process's arena. It exists only in a worker that has had a request.
 static ARENA: ForkLocal<Mutex<Arena>> = ForkLocal::new();
 
 #[derive(Default)]
 pub(super) struct Arena {
-    allowance: Allowance,
-    /// Of all the segments, free or not.
+    quota: Quota,
+    /// The total size and the number of all the segments, free or in use.
     bytes: u64,
     segments: usize,
     next_id: SegmentId,
     requests: u64,
     /// In the order in which they were freed, each with the count of requests then.
-    free: Vec<(Segment, u64)>,
+    free: Vec<(ArenaSegment, u64)>,
     /// The files of the segments that the parent is yet to see.
     pub(super) unsent: BTreeMap<SegmentId, MemoryFile>,
-    /// Whether there were too many of those for an array to get a segment.
-    pub(super) is_crowded: bool,
-    /// What the parent is yet to hear.
+    /// Whether an array got no segment because `unsent` was full.
+    pub(super) has_too_many_unsent: bool,
+    /// The segments that were given up since the last update to the parent.
     pub(super) retired: Vec<SegmentId>,
-    pub(super) refusal: Option<String>,
+    pub(super) fallback_reason: Option<String>,
 }
 
-struct Segment {
+struct ArenaSegment {
     id: SegmentId,
     mapping: Mapping,
 }
 
 impl Arena {
-    /// This process's arena. No [`Block`] may be dropped while it is held.
+    /// This process's arena. No [`FrozenSegment`] may be dropped while it is held.
     pub(super) fn open() -> MutexGuard<'static, Self> {
         lock(ARENA.get_or_init(Mutex::default))
     }
 
-    pub(super) fn begin_request(&mut self, allowance: Allowance) {
-        self.allowance = allowance;
+    pub(super) fn begin_request(&mut self, quota: Quota) {
+        self.quota = quota;
         self.requests += 1;
         let idle = (self.free).partition_point(|&(_, freed)| self.requests - freed > IDLE_REQUESTS);
         for (segment, _) in self.free.drain(..idle).collect::<Vec<_>>() {
@@ -63,7 +63,7 @@ impl Arena {
     }
 
     /// A segment of at least `size` bytes, and whether it is new.
-    fn provide(&mut self, size: usize) -> Option<(Segment, bool)> {
+    fn provide(&mut self, size: usize) -> Option<(ArenaSegment, bool)> {
         // The one freed last is the likeliest to be in a cache.
         let fits = size..=size.saturating_mul(2);
         let found = (self.free.iter()).rposition(|(free, _)| fits.contains(&free.mapping.size()));
@@ -71,28 +71,28 @@ impl Arena {
             return Some((self.free.remove(index).0, false));
         }
         if self.unsent.len() >= MAX_UNSENT {
-            if self.allowance.mode == SharedMemory::Reused {
-                // This passes: the next batch takes them all along, and a later one adds more.
-                self.is_crowded = true;
+            if self.quota.mode == SharedMemory::Reused {
+                // No warning is needed: the next batch sends all the files, which makes room.
+                self.has_too_many_unsent = true;
             } else {
                 let reason =
                     format!("a worker has {MAX_UNSENT} sealed arrays that it has not sent");
-                self.refusal = Some(reason);
+                self.fallback_reason = Some(reason);
             }
             return None;
         }
         let made = self
             .make(size)
-            .map_err(|reason| self.refusal = Some(reason));
+            .map_err(|reason| self.fallback_reason = Some(reason));
         Some((made.ok()?, true))
     }
 
-    fn make(&mut self, size: usize) -> Result<Segment, String> {
-        let Allowance {
+    fn make(&mut self, size: usize) -> Result<ArenaSegment, String> {
+        let Quota {
             mode,
             bytes,
             segments,
-        } = self.allowance;
+        } = self.quota;
         if mode == SharedMemory::Off {
             return Err("shared memory is off".into());
         }
@@ -125,7 +125,7 @@ impl Arena {
         self.bytes += size as u64;
         self.segments += 1;
         self.unsent.insert(id, file);
-        Ok(Segment { id, mapping })
+        Ok(ArenaSegment { id, mapping })
     }
 
     /// Takes back a file that could not be sent. Another thread may have retired its segment since.
@@ -136,7 +136,7 @@ impl Arena {
         }
     }
 
-    fn retire(&mut self, segment: Segment) {
+    fn retire(&mut self, segment: ArenaSegment) {
         self.bytes -= segment.mapping.size() as u64;
         self.segments -= 1;
         if self.unsent.remove(&segment.id).is_none() {
@@ -146,29 +146,29 @@ impl Arena {
 }
 
 /// The one owner of a segment that is in use.
-struct Lease {
+struct SegmentGuard {
     /// `None` only as it is dropped.
-    segment: Option<Segment>,
+    segment: Option<ArenaSegment>,
     generation: Generation,
     forks: ForkWatch,
-    /// Relaxed: it is read only when the lease is no longer shared.
+    /// Relaxed: it is read only when the guard is no longer shared.
     is_reusable: AtomicBool,
 }
 
-impl Lease {
-    fn segment(&self) -> &Segment {
-        self.segment.as_ref().expect("the lease is alive")
+impl SegmentGuard {
+    fn segment(&self) -> &ArenaSegment {
+        self.segment.as_ref().expect("the guard is alive")
     }
 
     fn bytes(&self) -> &[u8] {
         let mapping = &self.segment().mapping;
         // SAFETY: the mapping lives as long as `self`, and all of its file is initialised. It is
-        // written only through `Draft::bytes_mut`, which borrows this lease mutably.
+        // written only through `SegmentMut::bytes_mut`, which borrows this guard mutably.
         unsafe { std::slice::from_raw_parts(mapping.start(), mapping.size()) }
     }
 }
 
-impl Drop for Lease {
+impl Drop for SegmentGuard {
     fn drop(&mut self) {
         let is_ours = self.generation == Generation::current();
         let Some(segment) = self.segment.take().filter(|_| is_ours) else {
@@ -185,51 +185,51 @@ impl Drop for Lease {
 }
 
 /// A segment that is being written. No other process has a view of it.
-pub(super) struct Draft {
-    lease: Lease,
+pub(super) struct SegmentMut {
+    guard: SegmentGuard,
     /// Whether it holds only zeros.
     pub(super) is_new: bool,
 }
 
-impl Draft {
+impl SegmentMut {
     /// `None` if the array is to go on the heap.
     pub(super) fn allocate(size: usize) -> Option<Self> {
         let arena = ARENA.get().filter(|_| size >= SMALLEST)?;
         let forks = ForkWatch::start();
         let mut arena = lock(arena);
         let (segment, is_new) = arena.provide(size)?;
-        let lease = Lease {
+        let guard = SegmentGuard {
             segment: Some(segment),
             generation: Generation::current(),
             forks,
-            is_reusable: AtomicBool::new(arena.allowance.mode == SharedMemory::Reused),
+            is_reusable: AtomicBool::new(arena.quota.mode == SharedMemory::Reused),
         };
-        Some(Self { lease, is_new })
+        Some(Self { guard, is_new })
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
-        self.lease.bytes()
+        self.guard.bytes()
     }
 
     pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
-        let mapping = &self.lease.segment().mapping;
-        // SAFETY: a draft's mapping is writable, and is borrowed mutably with it. The segment is
+        let mapping = &self.guard.segment().mapping;
+        // SAFETY: this mapping is writable, and is borrowed mutably with `self`. The segment is
         // new, or came back to the arena, which it does only when no process has a view of it.
         unsafe { std::slice::from_raw_parts_mut(mapping.start(), mapping.size()) }
     }
 
     /// Ends the writing. A segment that could still be written gives a copy of `size` bytes.
-    pub(super) fn freeze(mut self, size: usize) -> Result<Block, Heap> {
-        let secured = match self.lease.forks.saw_fork() {
+    pub(super) fn freeze(mut self, size: usize) -> Result<FrozenSegment, Heap> {
+        let secured = match self.guard.forks.saw_fork() {
             true => Err("the worker forked as it filled an array".to_owned()),
-            false if *self.lease.is_reusable.get_mut() => Ok(()),
+            false if *self.guard.is_reusable.get_mut() => Ok(()),
             false => (self.seal()).map_err(|error| format!("a segment cannot be sealed: {error}")),
         };
         let Err(reason) = secured else {
-            return Ok(Block(self.lease));
+            return Ok(FrozenSegment(self.guard));
         };
         if let Some(arena) = ARENA.get() {
-            lock(arena).refusal = Some(reason);
+            lock(arena).fallback_reason = Some(reason);
         }
         let mut copy = Heap::zeroed(size);
         copy.bytes_mut().copy_from_slice(&self.bytes()[..size]);
@@ -239,7 +239,7 @@ impl Draft {
     /// After this, even if it fails, the mapping may only be read.
     fn seal(&mut self) -> std::io::Result<()> {
         let arena = Arena::open();
-        let segment = self.lease.segment.as_mut().expect("the lease is alive");
+        let segment = self.guard.segment.as_mut().expect("the guard is alive");
         // Such a segment is never reused, so it is new, and has not been sent.
         let file = &arena.unsent[&segment.id];
         segment.mapping = file.map(Access::Sealed)?;
@@ -247,10 +247,10 @@ impl Draft {
     }
 }
 
-/// A segment that is only read, and so may be lent.
-pub(super) struct Block(Lease);
+/// A segment that is only read, and so may be exported.
+pub(super) struct FrozenSegment(SegmentGuard);
 
-impl Block {
+impl FrozenSegment {
     pub(super) fn id(&self) -> SegmentId {
         self.0.segment().id
     }

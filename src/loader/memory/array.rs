@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::arena::{Block, Draft};
-use super::borrower::Loan;
+use super::arena::{FrozenSegment, SegmentMut};
 use super::heap::{Heap, ALIGNMENT};
+use super::import::ImportedSegment;
 use crate::process::{Codec, Decoder, Encoder, MessageError};
 
 /// The bytes in `len` items, if a slice can be so long.
@@ -49,14 +49,14 @@ fn size_of_items<T>(len: usize) -> Option<usize> {
 /// }
 /// ```
 pub struct ArrayMut<T> {
-    memory: Writable,
+    memory: StorageMut,
     size: usize,
     items: PhantomData<T>,
 }
 
-enum Writable {
+enum StorageMut {
     Heap(Heap),
-    Shared(Draft),
+    Shared(SegmentMut),
 }
 
 impl<T: Pod> ArrayMut<T> {
@@ -68,7 +68,7 @@ impl<T: Pod> ArrayMut<T> {
     #[must_use]
     pub fn zeroed(len: usize) -> Self {
         let mut array = Self::for_overwrite(len);
-        if matches!(&array.memory, Writable::Shared(draft) if !draft.is_new) {
+        if matches!(&array.memory, StorageMut::Shared(segment) if !segment.is_new) {
             bytemuck::fill_zeroes(&mut array);
         }
         array
@@ -83,9 +83,9 @@ impl<T: Pod> ArrayMut<T> {
     #[must_use]
     pub fn for_overwrite(len: usize) -> Self {
         let size = size_of_items::<T>(len).expect("the array is too large");
-        let on_heap = || Writable::Heap(Heap::zeroed(size));
+        let on_heap = || StorageMut::Heap(Heap::zeroed(size));
         Self {
-            memory: Draft::allocate(size).map_or_else(on_heap, Writable::Shared),
+            memory: SegmentMut::allocate(size).map_or_else(on_heap, StorageMut::Shared),
             size,
             items: PhantomData,
         }
@@ -95,10 +95,10 @@ impl<T: Pod> ArrayMut<T> {
     #[must_use]
     pub fn freeze(self) -> Array<T> {
         let memory = match self.memory {
-            Writable::Heap(heap) => Frozen::Heap(Arc::new(heap)),
-            Writable::Shared(draft) => match draft.freeze(self.size) {
-                Ok(block) => Frozen::Own(Arc::new(block)),
-                Err(copy) => Frozen::Heap(Arc::new(copy)),
+            StorageMut::Heap(heap) => Storage::Heap(Arc::new(heap)),
+            StorageMut::Shared(segment) => match segment.freeze(self.size) {
+                Ok(segment) => Storage::Own(Arc::new(segment)),
+                Err(copy) => Storage::Heap(Arc::new(copy)),
             },
         };
         Array {
@@ -115,8 +115,8 @@ impl<T: Pod> Deref for ArrayMut<T> {
     #[inline]
     fn deref(&self) -> &[T] {
         let bytes = match &self.memory {
-            Writable::Heap(heap) => heap.bytes(),
-            Writable::Shared(draft) => draft.bytes(),
+            StorageMut::Heap(heap) => heap.bytes(),
+            StorageMut::Shared(segment) => segment.bytes(),
         };
         bytemuck::cast_slice(&bytes[..self.size])
     }
@@ -126,8 +126,8 @@ impl<T: Pod> DerefMut for ArrayMut<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
         let bytes = match &mut self.memory {
-            Writable::Heap(heap) => heap.bytes_mut(),
-            Writable::Shared(draft) => draft.bytes_mut(),
+            StorageMut::Heap(heap) => heap.bytes_mut(),
+            StorageMut::Shared(segment) => segment.bytes_mut(),
         };
         bytemuck::cast_slice_mut(&mut bytes[..self.size])
     }
@@ -146,32 +146,32 @@ impl<T: Pod> AsMut<[T]> for ArrayMut<T> {
 /// memory. Make one with [`ArrayMut`], or copy a slice.
 #[derive(Clone)]
 pub struct Array<T> {
-    memory: Frozen,
+    memory: Storage,
     size: usize,
     items: PhantomData<T>,
 }
 
 #[derive(Clone)]
-enum Frozen {
+enum Storage {
     Heap(Arc<Heap>),
     /// In the worker that made it.
-    Own(Arc<Block>),
+    Own(Arc<FrozenSegment>),
     /// In that worker's parent.
-    Borrowed(Arc<Loan>),
+    Imported(Arc<ImportedSegment>),
 }
 
 impl<T> Array<T> {
     /// Whether it lies in shared memory, and not on the heap.
     pub fn is_shared(&self) -> bool {
-        !matches!(self.memory, Frozen::Heap(_))
+        !matches!(self.memory, Storage::Heap(_))
     }
 
     #[inline]
     fn bytes(&self) -> &[u8] {
         let bytes = match &self.memory {
-            Frozen::Heap(heap) => heap.bytes(),
-            Frozen::Own(block) => block.bytes(),
-            Frozen::Borrowed(loan) => loan.bytes(),
+            Storage::Heap(heap) => heap.bytes(),
+            Storage::Own(segment) => segment.bytes(),
+            Storage::Imported(import) => import.bytes(),
         };
         &bytes[..self.size]
     }
@@ -238,9 +238,10 @@ like_a_slice!(Array ArrayMut);
 impl<T: Pod> Codec for Array<T> {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
         encoder.put_u64(self.len() as u64);
-        if let (Frozen::Own(block), Some(attachments)) = (&self.memory, &mut encoder.attachments) {
+        if let (Storage::Own(segment), Some(attachments)) = (&self.memory, &mut encoder.attachments)
+        {
             let number = attachments.len();
-            attachments.push(block.clone());
+            attachments.push(segment.clone());
             encoder.put(&true)?;
             encoder.copy(&number.to_ne_bytes());
         } else {
@@ -255,11 +256,11 @@ impl<T: Pod> Codec for Array<T> {
         let (len, attachment): (u64, Option<usize>) = decoder.get()?;
         let size = (usize::try_from(len).ok().and_then(size_of_items::<T>)).ok_or_else(outside)?;
         let memory = match attachment {
-            None => Frozen::Heap(Arc::new(Heap::aligning(decoder.take_vec(size)?)?)),
+            None => Storage::Heap(Arc::new(Heap::aligning(decoder.take_vec(size)?)?)),
             Some(number) => (decoder.attachments.get(number).cloned())
-                .and_then(|attachment| attachment.downcast::<Loan>().ok())
-                .filter(|loan| size <= loan.bytes().len())
-                .map(Frozen::Borrowed)
+                .and_then(|attachment| attachment.downcast::<ImportedSegment>().ok())
+                .filter(|import| size <= import.bytes().len())
+                .map(Storage::Imported)
                 .ok_or_else(outside)?,
         };
         Ok(Self {

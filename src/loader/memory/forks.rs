@@ -10,7 +10,7 @@ use crate::fork::hooks::Hooks;
 static BEGUN: AtomicUsize = AtomicUsize::new(0);
 static ENDED: AtomicUsize = AtomicUsize::new(0);
 
-/// A moment. It holds `None` if forks cannot be seen.
+/// The count of finished forks when the watch began, or `None` if forks cannot be counted.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ForkWatch(Option<usize>);
 

@@ -1,30 +1,30 @@
 //! Arrays in shared memory.
 //!
 //! A large array lies alone at the start of a *segment*: a memory file that is sealed in size. A
-//! worker's `arena` makes segments and reuses them. Its `lender` passes them to the parent's
-//! `borrower`, which maps each one once, and says when the consumer has let go of it.
+//! worker's `arena` makes segments and reuses them. `export` passes them to the parent, where
+//! `import` maps each one once, and says when the consumer has let go of it.
 //!
 //! No safe code can write to a segment while another process reads it:
 //!
 //! - The only writable view is an [`ArrayMut`], which is unique and cannot travel. Freezing it
 //!   consumes it.
-//! - The arena gets a segment back only when every [`Array`] over it is gone. The lender holds one
-//!   for each loan, until the parent returns that loan.
+//! - The arena gets a segment back only when every [`Array`] over it is gone. The exporter holds a
+//!   reference for each export, until the parent releases it.
 //! - A fork copies views without counting them. So a segment that either side held across one is
-//!   never used again, and an `ArrayMut` that was held across one is never lent (`forks`).
+//!   never used again, and an `ArrayMut` that was held across one is never exported (`forks`).
 //! - The parent maps only what is sealed in size, and checks each array's length against that size.
 //!   A worker names no offsets.
 
 mod arena;
 mod array;
-mod borrower;
+mod export;
 mod forks;
 mod heap;
-mod lender;
-mod terms;
+mod import;
+mod protocol;
 
 pub use array::{Array, ArrayMut};
-pub(super) use borrower::{Account, Borrower};
-pub(super) use lender::Lender;
-pub(super) use terms::Settlement;
-pub use terms::SharedMemory;
+pub(super) use export::SegmentExporter;
+pub(super) use import::{MemoryBudget, SegmentImporter};
+pub(super) use protocol::SegmentReleases;
+pub use protocol::SharedMemory;

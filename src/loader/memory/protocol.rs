@@ -21,7 +21,7 @@ pub(super) type SegmentId = u64;
 
 /// How much a worker may hold.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Allowance {
+pub(super) struct Quota {
     pub(super) mode: SharedMemory,
     pub(super) bytes: u64,
     pub(super) segments: usize,
@@ -29,35 +29,35 @@ pub(super) struct Allowance {
 
 /// From the parent, with each request.
 #[derive(Debug)]
-pub(in crate::loader) struct Settlement {
-    pub(super) allowance: Allowance,
-    /// The loans that have ended, and whether each segment may be written again.
-    pub(super) returned: Vec<(SegmentId, bool)>,
+pub(in crate::loader) struct SegmentReleases {
+    pub(super) quota: Quota,
+    /// The segments that the consumer has dropped, and whether each may be written again.
+    pub(super) released: Vec<(SegmentId, bool)>,
 }
 
 /// From a worker, before a batch.
 #[derive(Debug, Default)]
-pub(in crate::loader) struct Statement {
+pub(in crate::loader) struct SegmentUpdate {
     /// The segments that the worker has given up.
     pub(super) retired: Vec<SegmentId>,
     /// The segments whose descriptors come along.
     pub(super) new: Vec<SegmentId>,
     /// The segment of each of the batch's attachments.
-    pub(super) lent: Vec<SegmentId>,
+    pub(super) exported: Vec<SegmentId>,
     /// Why a large array is not in shared memory.
-    pub(super) refusal: Option<String>,
+    pub(super) fallback_reason: Option<String>,
 }
 
-impl Codec for Settlement {
+impl Codec for SegmentReleases {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
-        encoder.copy(&[self.allowance.mode as u8]);
-        encoder.put(&self.allowance.bytes)?;
-        encoder.put(&self.allowance.segments)?;
-        encoder.put(&self.returned)
+        encoder.copy(&[self.quota.mode as u8]);
+        encoder.put(&self.quota.bytes)?;
+        encoder.put(&self.quota.segments)?;
+        encoder.put(&self.released)
     }
 
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        let (mode, bytes, segments, returned): (u8, _, _, _) = decoder.get()?;
+        let (mode, bytes, segments, released): (u8, _, _, _) = decoder.get()?;
         let mode = [
             SharedMemory::Reused,
             SharedMemory::Sealed,
@@ -66,33 +66,30 @@ impl Codec for Settlement {
         .into_iter()
         .find(|&each| each as u8 == mode)
         .ok_or_else(|| MessageError::malformed("shared memory has no such mode"))?;
-        let allowance = Allowance {
+        let quota = Quota {
             mode,
             bytes,
             segments,
         };
-        Ok(Self {
-            allowance,
-            returned,
-        })
+        Ok(Self { quota, released })
     }
 }
 
-impl Codec for Statement {
+impl Codec for SegmentUpdate {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
         encoder.put(&self.retired)?;
         encoder.put(&self.new)?;
-        encoder.put(&self.lent)?;
-        encoder.put(&self.refusal)
+        encoder.put(&self.exported)?;
+        encoder.put(&self.fallback_reason)
     }
 
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        let (retired, new, lent, refusal) = decoder.get()?;
+        let (retired, new, exported, fallback_reason) = decoder.get()?;
         Ok(Self {
             retired,
             new,
-            lent,
-            refusal,
+            exported,
+            fallback_reason,
         })
     }
 }

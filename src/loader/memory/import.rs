@@ -1,4 +1,4 @@
-//! In the parent: maps what a worker lends, and returns it when the consumer lets go.
+//! In the parent: maps a worker's segments, and releases each when the consumer has dropped it.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use super::forks::ForkWatch;
-use super::terms::{Allowance, SegmentId, Settlement, SharedMemory, Statement};
+use super::protocol::{Quota, SegmentId, SegmentReleases, SegmentUpdate, SharedMemory};
 use crate::fork::Generation;
 use crate::process::{Attachment, MessageError};
 use crate::sync::lock;
@@ -23,24 +23,24 @@ static SEGMENTS: AtomicUsize = AtomicUsize::new(0);
 
 /// One loader's use of shared memory.
 #[derive(Debug)]
-pub(in crate::loader) struct Account {
+pub(in crate::loader) struct MemoryBudget {
     mode: SharedMemory,
-    budget: u64,
+    bytes: u64,
     workers: usize,
-    /// What the consumer still holds of workers that are gone.
+    /// The bytes that the consumer holds in segments which no worker owns any more.
     orphaned_bytes: AtomicUsize,
-    /// The segments of the workers that are not.
+    /// The number of segments that living workers own.
     live_segments: AtomicUsize,
     has_warned: AtomicBool,
 }
 
-impl Account {
+impl MemoryBudget {
     pub(in crate::loader) fn new(mode: SharedMemory, budget: Option<u64>, workers: usize) -> Self {
         // A 32-bit process runs out of addresses first.
         let memory = physical_memory().unwrap_or(u64::MAX).min(isize::MAX as u64);
         Self {
             mode,
-            budget: budget.unwrap_or(memory / 2),
+            bytes: budget.unwrap_or(memory / 2),
             workers,
             orphaned_bytes: AtomicUsize::new(0),
             live_segments: AtomicUsize::new(0),
@@ -48,11 +48,11 @@ impl Account {
         }
     }
 
-    /// A worker's equal part of what others have left.
-    fn allowance(&self) -> Allowance {
-        let bytes = (self.budget).saturating_sub(self.orphaned_bytes.load(Relaxed) as u64);
+    /// One worker's equal part of what orphaned segments and other loaders leave.
+    fn quota(&self) -> Quota {
+        let bytes = (self.bytes).saturating_sub(self.orphaned_bytes.load(Relaxed) as u64);
         let others = (SEGMENTS.load(Relaxed)).saturating_sub(self.live_segments.load(Relaxed));
-        Allowance {
+        Quota {
             mode: self.mode,
             bytes: bytes / self.workers as u64,
             segments: MAX_SEGMENTS.saturating_sub(others) / self.workers,
@@ -61,15 +61,15 @@ impl Account {
 }
 
 /// A segment, mapped to be read.
-struct View {
+struct MappedSegment {
     mapping: Mapping,
-    account: Arc<Account>,
+    budget: Arc<MemoryBudget>,
     is_orphan: AtomicBool,
 }
 
-impl View {
-    fn map(fd: OwnedFd, account: &Arc<Account>) -> Result<Self, MessageError> {
-        let access = match account.mode {
+impl MappedSegment {
+    fn map(fd: OwnedFd, budget: &Arc<MemoryBudget>) -> Result<Self, MessageError> {
+        let access = match budget.mode {
             SharedMemory::Sealed => Access::Sealed,
             SharedMemory::Reused | SharedMemory::Off => Access::Read,
         };
@@ -80,130 +80,130 @@ impl View {
             _ => refused(error),
         })?;
         SEGMENTS.fetch_add(1, Relaxed);
-        account.live_segments.fetch_add(1, Relaxed);
+        budget.live_segments.fetch_add(1, Relaxed);
         Ok(Self {
             mapping,
-            account: account.clone(),
+            budget: budget.clone(),
             is_orphan: AtomicBool::new(false),
         })
     }
 
-    /// Charges the segment to the loader, as its worker no longer answers for it.
+    /// Charges the segment to the loader, as its worker no longer counts it.
     fn orphan(&self) {
         self.is_orphan.store(true, Relaxed);
-        self.account.live_segments.fetch_sub(1, Relaxed);
-        (self.account.orphaned_bytes).fetch_add(self.mapping.size(), Relaxed);
+        self.budget.live_segments.fetch_sub(1, Relaxed);
+        (self.budget.orphaned_bytes).fetch_add(self.mapping.size(), Relaxed);
     }
 }
 
-impl Drop for View {
+impl Drop for MappedSegment {
     fn drop(&mut self) {
         SEGMENTS.fetch_sub(1, Relaxed);
         if *self.is_orphan.get_mut() {
-            (self.account.orphaned_bytes).fetch_sub(self.mapping.size(), Relaxed);
+            (self.budget.orphaned_bytes).fetch_sub(self.mapping.size(), Relaxed);
         }
     }
 }
 
-type Returns = Mutex<Vec<(SegmentId, bool)>>;
+type ReleaseQueue = Mutex<Vec<(SegmentId, bool)>>;
 
 /// The right to read a segment. Its worker does not write there until this is dropped.
-pub(super) struct Loan {
+pub(super) struct ImportedSegment {
     id: SegmentId,
-    view: Arc<View>,
-    returns: Arc<Returns>,
+    view: Arc<MappedSegment>,
+    releases: Arc<ReleaseQueue>,
     generation: Generation,
     forks: ForkWatch,
 }
 
-impl Loan {
+impl ImportedSegment {
     pub(super) fn bytes(&self) -> &[u8] {
         let mapping = &self.view.mapping;
         // SAFETY: the mapping lives as long as `self`, and its file cannot shrink. The worker wrote
-        // it before it sent the loan, and writes again only after `drop` has returned the loan.
+        // it before it exported it, and writes again only after `drop` has released it.
         unsafe { std::slice::from_raw_parts(mapping.start(), mapping.size()) }
     }
 }
 
-impl Drop for Loan {
+impl Drop for ImportedSegment {
     fn drop(&mut self) {
-        // In a forked child the lock may be held for ever, and the loan is the parent's to return.
+        // In a forked child the lock may be held for ever, and it is for the parent to release it.
         if self.generation == Generation::current() {
-            let mut returns = lock(&self.returns);
-            returns.push((self.id, !self.forks.saw_fork()));
+            let mut releases = lock(&self.releases);
+            releases.push((self.id, !self.forks.saw_fork()));
         }
     }
 }
 
 /// The parent's side of one worker's segments.
-pub(in crate::loader) struct Borrower {
-    account: Arc<Account>,
-    /// Kept between loans, because mapping a segment anew costs a fault for every few pages.
-    views: BTreeMap<SegmentId, Arc<View>>,
-    returns: Arc<Returns>,
-    /// For the batch that comes next.
-    loans: Vec<Attachment>,
+pub(in crate::loader) struct SegmentImporter {
+    budget: Arc<MemoryBudget>,
+    /// Kept between batches, because mapping a segment anew costs a fault for every few pages.
+    views: BTreeMap<SegmentId, Arc<MappedSegment>>,
+    releases: Arc<ReleaseQueue>,
+    /// The segments of the batch that comes next.
+    imports: Vec<Attachment>,
 }
 
-impl Borrower {
-    pub(in crate::loader) fn new(account: Arc<Account>) -> Self {
+impl SegmentImporter {
+    pub(in crate::loader) fn new(budget: Arc<MemoryBudget>) -> Self {
         Self {
-            account,
+            budget,
             views: BTreeMap::new(),
-            returns: Arc::default(),
-            loans: Vec::new(),
+            releases: Arc::default(),
+            imports: Vec::new(),
         }
     }
 
     /// What to tell the worker with a request.
-    pub(in crate::loader) fn settlement(&self) -> Settlement {
-        let mut returns = lock(&self.returns);
-        Settlement {
-            allowance: self.account.allowance(),
-            returned: std::mem::take(&mut returns),
+    pub(in crate::loader) fn releases(&self) -> SegmentReleases {
+        let mut releases = lock(&self.releases);
+        SegmentReleases {
+            quota: self.budget.quota(),
+            released: std::mem::take(&mut releases),
         }
     }
 
     /// Maps the new segments, and closes their files.
     pub(in crate::loader) fn accept(
         &mut self,
-        statement: Statement,
+        update: SegmentUpdate,
         files: Vec<OwnedFd>,
     ) -> Result<(), MessageError> {
         let unknown = || MessageError::malformed("it names a segment wrongly");
-        for id in &statement.retired {
+        for id in &update.retired {
             self.views.remove(id).ok_or_else(unknown)?.orphan();
         }
-        for (id, file) in statement.new.into_iter().zip(files) {
+        for (id, file) in update.new.into_iter().zip(files) {
             if self.views.contains_key(&id) {
                 return Err(unknown());
             }
-            (self.views).insert(id, Arc::new(View::map(file, &self.account)?));
+            (self.views).insert(id, Arc::new(MappedSegment::map(file, &self.budget)?));
         }
-        self.loans.clear();
-        for id in statement.lent {
-            self.loans.push(Arc::new(Loan {
+        self.imports.clear();
+        for id in update.exported {
+            self.imports.push(Arc::new(ImportedSegment {
                 id,
                 view: self.views.get(&id).ok_or_else(unknown)?.clone(),
-                returns: self.returns.clone(),
+                releases: self.releases.clone(),
                 generation: Generation::current(),
                 forks: ForkWatch::start(),
             }));
         }
-        if let Some(reason) = statement.refusal {
-            if !self.account.has_warned.swap(true, Relaxed) {
+        if let Some(reason) = update.fallback_reason {
+            if !self.budget.has_warned.swap(true, Relaxed) {
                 log::warn!(target: "forkpool", "large arrays are copied through a socket: {reason}");
             }
         }
         Ok(())
     }
 
-    pub(in crate::loader) fn take_loans(&mut self) -> Vec<Attachment> {
-        std::mem::take(&mut self.loans)
+    pub(in crate::loader) fn take_imports(&mut self) -> Vec<Attachment> {
+        std::mem::take(&mut self.imports)
     }
 }
 
-impl Drop for Borrower {
+impl Drop for SegmentImporter {
     fn drop(&mut self) {
         self.views.values().for_each(|view| view.orphan());
     }
@@ -220,17 +220,22 @@ mod tests {
     const SIZE: usize = 4096;
 
     /// What the parent makes of a worker that sends `file`, and calls it `len` numbers.
-    fn receive(mode: SharedMemory, file: impl AsFd, lent: u64, len: u64) -> Result<usize, String> {
-        let mut borrower = Borrower::new(Arc::new(Account::new(mode, None, 1)));
-        let statement = Statement {
+    fn receive(
+        mode: SharedMemory,
+        file: impl AsFd,
+        exported: u64,
+        len: u64,
+    ) -> Result<usize, String> {
+        let mut importer = SegmentImporter::new(Arc::new(MemoryBudget::new(mode, None, 1)));
+        let update = SegmentUpdate {
             new: vec![7],
-            lent: vec![lent],
-            ..Statement::default()
+            exported: vec![exported],
+            ..SegmentUpdate::default()
         };
         let files = vec![file.as_fd().try_clone_to_owned().unwrap()];
         let mut body = Encoder::of(&(len, Some(0_usize))).unwrap().to_decoder();
-        let array = borrower.accept(statement, files).and_then(|()| {
-            body.attachments = borrower.take_loans();
+        let array = importer.accept(update, files).and_then(|()| {
+            body.attachments = importer.take_imports();
             body.finish::<Array<u32>>()
         });
         array
