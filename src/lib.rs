@@ -45,9 +45,9 @@ mod error;
 mod fork;
 mod loops;
 mod pool;
+mod runtime;
 mod schedule;
 mod sync;
-mod team;
 
 pub use error::{Error, MAX_THREADS};
 pub use fork::ForkLocal;
@@ -56,7 +56,7 @@ pub use pool::{
     available_threads, env_thread_count, global, no_pool, set_child_thread_count, set_thread_count,
     shutdown, thread_count, with_max_threads, NoPoolGuard, Pool, PoolBuilder,
 };
-pub use team::Thread;
+pub use runtime::Thread;
 
 /// What the C library needs besides the public interface, of which this is no part.
 #[doc(hidden)]

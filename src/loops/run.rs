@@ -11,9 +11,9 @@ use super::source::sealed::Key;
 use super::source::{Items, Source};
 use crate::fork::Generation;
 use crate::pool::{global, Controls, Pool};
+use crate::runtime::Task;
 use crate::sync::Padded;
 use crate::sys::float::{Mode, ModeGuard};
-use crate::team::Task;
 
 /// Starts a loop over `source` on the global pool.
 ///

@@ -10,10 +10,10 @@ use super::context::InsidePool;
 use super::{global, Pool};
 use crate::error::Error;
 use crate::fork::Generation;
+use crate::runtime::{Config, ExecutorTask, ForkGuard, Spin, ThreadConfig, ThreadSource};
 use crate::sys;
-use crate::team::{Config, Errand, Lifeline, Recipe, Spin, Staffing};
 
-type Executor = Arc<dyn Fn(Errand) + Send + Sync>;
+type Executor = Arc<dyn Fn(ExecutorTask) + Send + Sync>;
 
 /// What a child builds its team from. It never changes, so a fork cannot catch it half-written.
 #[derive(Clone)]
@@ -48,7 +48,7 @@ impl Settings {
         let generation = Generation::current();
         let (cores, staffing) = match &self.executor {
             Some((owner, executor)) if *owner == generation => {
-                (threads, Staffing::Lent(executor.clone()))
+                (threads, ThreadSource::Lent(executor.clone()))
             }
             _ => (sys::cpus::simultaneous(), self.own_staffing(generation)),
         };
@@ -57,14 +57,14 @@ impl Settings {
             cores,
             spin: self.spin,
             staffing,
-            lifeline: Lifeline {
+            guard: ForkGuard {
                 word: Generation::word(),
                 value: generation.bits(),
             },
         }
     }
 
-    fn own_staffing(&self, generation: Generation) -> Staffing {
+    fn own_staffing(&self, generation: Generation) -> ThreadSource {
         let on_start = self.on_start.clone();
         let cpus = self.pin.then(sys::cpus::pinning_order).unwrap_or_default();
         let prepare = move |worker: usize| {
@@ -77,7 +77,7 @@ impl Settings {
                 std::mem::forget(catch_unwind(AssertUnwindSafe(|| hook(worker))));
             }
         };
-        Staffing::Own(Recipe {
+        ThreadSource::Own(ThreadConfig {
             name: self.name.clone(),
             // A little more in each generation. glibc would otherwise hand a child the stack of one
             // of its parent's threads: that is slower, and overwrites what the child may still read.
@@ -206,7 +206,7 @@ impl PoolBuilder {
         // The cell is what keeps a child from dropping it.
         let cell = crate::ForkLocal::new();
         cell.get_or_init(|| spawn);
-        let executor = move |errand: Errand| {
+        let executor = move |errand: ExecutorTask| {
             if let Some(spawn) = cell.get() {
                 spawn(Box::new(move || {
                     // Run on the spot, by a loop's own caller, it would only be in that loop's way.
@@ -241,8 +241,8 @@ impl PoolBuilder {
         let _inside = InsidePool::enter_from_outside()?;
         let pool = global();
         self.configure(pool)?;
-        if let Some(roster) = pool.roster() {
-            roster.retire_if(|_| true);
+        if let Some(registry) = pool.registry() {
+            registry.retire_if(|_| true);
         }
         Ok(())
     }

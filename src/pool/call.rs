@@ -3,10 +3,10 @@
 use std::panic::resume_unwind;
 
 use super::context::InsidePool;
-use super::roster::{Berth, Roster};
+use super::registry::{Registry, SlotLease};
 use super::Pool;
+use crate::runtime::{Request, Task, Thread};
 use crate::sys;
-use crate::team::{Request, Task, Thread};
 
 /// What one loop asks of the pool.
 #[derive(Clone, Copy, Debug)]
@@ -27,10 +27,10 @@ impl Controls {
 /// A loop that has its threads, and is yet to get its task.
 ///
 /// The two steps are apart so that the task can be written to memory in between. Workers have that
-/// memory in their caches from the last call, and taking a berth would wait for the write.
+/// memory in their caches from the last call, and taking a lease would wait for the write.
 pub(crate) struct Call<'a> {
     /// `None` for a loop that runs inline.
-    berth: Option<Berth<'a>>,
+    lease: Option<SlotLease<'a>>,
     items: usize,
     limit: usize,
     controls: Controls,
@@ -41,10 +41,10 @@ impl Pool {
     pub(crate) fn call(&self, items: usize, controls: Controls) -> Call<'_> {
         let (inside, limit) = InsidePool::enter();
         let limit = limit.min(items).min(controls.max_threads);
-        let warm = || self.roster.get().and_then(Roster::first_berth);
+        let warm = || self.registry.get().and_then(Registry::first_lease);
         Call {
-            berth: match limit > 1 && sys::HAS_THREADS {
-                true => warm().or_else(|| self.berth_slowly()),
+            lease: match limit > 1 && sys::HAS_THREADS {
+                true => warm().or_else(|| self.lease_slowly()),
                 false => None,
             },
             items,
@@ -55,9 +55,9 @@ impl Pool {
     }
 
     #[inline(never)]
-    fn berth_slowly(&self) -> Option<Berth<'_>> {
-        let roster = (self.thread_count() > 1).then(|| self.roster())??;
-        Some(roster.berth(|| self.new_team()))
+    fn lease_slowly(&self) -> Option<SlotLease<'_>> {
+        let registry = (self.thread_count() > 1).then(|| self.registry())??;
+        Some(registry.lease(|| self.new_team()))
     }
 }
 
@@ -65,7 +65,7 @@ impl Call<'_> {
     /// Runs `task` over runs that cover the items once.
     pub(crate) fn run(&mut self, task: Task<'_>) {
         // A team has one thread only if a resize raced with its building.
-        let Some(berth) = self.berth.as_mut().filter(|berth| berth.team().size() > 1) else {
+        let Some(lease) = self.lease.as_mut().filter(|lease| lease.team().size() > 1) else {
             if self.items > 0 {
                 task.run(0..self.items, Thread::ALONE);
             }
@@ -74,11 +74,11 @@ impl Call<'_> {
         let request = Request {
             task,
             items: self.items,
-            width: self.limit.min(berth.team().size()),
+            width: self.limit.min(lease.team().size()),
             spin_after: self.controls.spin_after,
             merges: self.controls.merges,
         };
-        if let Err(panic) = berth.run(request) {
+        if let Err(panic) = lease.run(request) {
             resume_unwind(panic);
         }
     }

@@ -9,7 +9,7 @@ use crate::sync::{const_unless_loom, AtomicU64};
 use crate::sys;
 
 /// The count and the cap for children, in one word so that a fork at any moment finds them whole.
-/// Relaxed throughout: the word publishes nothing, and the roster's lock orders it with a rebuild.
+/// Relaxed throughout: the word publishes nothing, and the registry's lock orders it with a rebuild.
 pub(super) struct Count(AtomicU64);
 
 #[derive(Clone, Copy)]

@@ -7,8 +7,8 @@ mod count;
 mod global;
 #[cfg(all(test, loom))]
 mod models;
+mod registry;
 mod retirement;
-mod roster;
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -26,13 +26,13 @@ pub use global::{
 
 use crate::error::Error;
 use crate::fork::{ForkLocal, Generation};
+use crate::runtime::Team;
 use crate::sync::const_unless_loom;
 use crate::sys;
-use crate::team::Team;
 use builder::Settings;
 use context::InsidePool;
 use count::Count;
-use roster::Roster;
+use registry::Registry;
 
 /// A set of threads that runs loops, and that a forked child rebuilds on first use.
 ///
@@ -48,10 +48,10 @@ use roster::Roster;
 /// # Ok::<(), forkpool::Error>(())
 /// ```
 pub struct Pool {
-    // These two are outside the roster, because a child reads them and never touches that.
+    // These two are outside the registry, because a child reads them and never touches that.
     count: Count,
     settings: OnceBox<Settings>,
-    roster: ForkLocal<Roster>,
+    registry: ForkLocal<Registry>,
 }
 
 impl Pool {
@@ -74,7 +74,7 @@ impl Pool {
             Self {
                 count: Count::new(),
                 settings: OnceBox::new(),
-                roster: ForkLocal::new(),
+                registry: ForkLocal::new(),
             }
         }
     }
@@ -93,7 +93,7 @@ impl Pool {
             return 1;
         }
         let _inside = InsidePool::enter();
-        let strength = self.roster.get().and_then(Roster::strength);
+        let strength = self.registry.get().and_then(Registry::strength);
         strength.unwrap_or_else(|| self.thread_count()).min(limit)
     }
 
@@ -107,10 +107,10 @@ impl Pool {
         let _inside = InsidePool::enter_from_outside()?;
         let threads = threads.map_or_else(|| self.default_count(), usize::from);
         self.count.set(threads);
-        // The roster is built even if there is none, so that its lock orders this call with a
+        // The registry is built even if there is none, so that its lock orders this call with a
         // thread that is building a team from the old count.
-        if let Some(roster) = self.roster() {
-            roster.retire_if(|team| team.strength() != self.thread_count());
+        if let Some(registry) = self.registry() {
+            registry.retire_if(|team| team.strength() != self.thread_count());
         }
         Ok(())
     }
@@ -128,17 +128,19 @@ impl Pool {
 
     /// Joins the pool's threads. See [`shutdown`](crate::shutdown).
     pub fn shutdown(&self) {
-        if let (Ok(_inside), Some(roster)) = (InsidePool::enter_from_outside(), self.roster.get()) {
-            roster.shut_down();
+        if let (Ok(_inside), Some(registry)) =
+            (InsidePool::enter_from_outside(), self.registry.get())
+        {
+            registry.shut_down();
         }
     }
 
-    /// This process's roster, unless the process may not allocate one.
+    /// This process's registry, unless the process may not allocate one.
     #[inline]
-    fn roster(&self) -> Option<&Roster> {
+    fn registry(&self) -> Option<&Registry> {
         let build =
-            || (!Generation::current().is_raw()).then(|| self.roster.get_or_init(Roster::new));
-        self.roster.get().or_else(build)
+            || (!Generation::current().is_raw()).then(|| self.registry.get_or_init(Registry::new));
+        self.registry.get().or_else(build)
     }
 
     #[cold]

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use super::Pool;
 use crate::fork::{ForkLocal, Generation};
+use crate::runtime::models::{in_thread, Counters};
 use crate::sync::{model, unexplored, AtomicBool};
-use crate::team::models::{in_thread, Counters};
 
 /// One model pretends to fork, which all threads of the process would notice.
 fn alone(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
@@ -47,8 +47,8 @@ fn no_team_of_the_old_size_outlives_a_resize() {
     alone(3, || {
         let pool = unstaffed();
         race(&pool, count, |pool| pool.set_thread_count(3).unwrap());
-        let berth = pool.roster().unwrap().berth(|| pool.new_team());
-        assert_eq!(berth.team().size(), 3);
+        let lease = pool.registry().unwrap().lease(|| pool.new_team());
+        assert_eq!(lease.team().size(), 3);
     });
 }
 
@@ -62,12 +62,12 @@ fn a_slot_passes_from_one_caller_to_another() {
 }
 
 #[test]
-fn a_berth_has_one_holder_who_sees_what_the_last_one_wrote() {
+fn a_lease_has_one_holder_who_sees_what_the_last_one_wrote() {
     alone(3, || {
         let shared = Arc::new((unstaffed(), Counters::new(1)));
         unexplored(|| count(&shared.0));
         let hold = move || {
-            if let Some(_berth) = shared.0.roster().unwrap().first_berth() {
+            if let Some(_lease) = shared.0.registry().unwrap().first_lease() {
                 shared.1.bump(0);
             }
         };
@@ -105,7 +105,7 @@ fn two_threads_that_race_to_rebuild_get_one_team() {
     static BUILT: AtomicUsize = AtomicUsize::new(0);
     fn take_team(pool: &Pool) {
         let build = || (BUILT.fetch_add(1, Relaxed), pool.new_team()).1;
-        assert_eq!(pool.roster().unwrap().berth(build).team().strength(), 2);
+        assert_eq!(pool.registry().unwrap().lease(build).team().strength(), 2);
     }
     alone(3, || {
         let pool = Arc::new(Pool::new(2).unwrap());

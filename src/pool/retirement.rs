@@ -3,9 +3,9 @@
 //! A loop never does it, even if it was its team's last: a worker's destructors may want a lock
 //! that the loop's caller holds. A resize, a shutdown or the pool's drop does.
 
+use crate::runtime::Workers;
 use crate::sync::atomic::Ordering::{Acquire, Release};
 use crate::sync::{lock, AtomicBool, Condvar, Mutex};
-use crate::team::Workers;
 
 /// The end of one team's threads.
 pub(super) struct Retirement {

@@ -6,7 +6,7 @@
 
 use std::cmp::Ordering;
 
-use super::plan::Split;
+use super::partition::Split;
 
 /// The caller's share changes by one part in this many at a time.
 const STEPS: usize = 32;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::pace::{aligned, Pace};
-use super::plan::{Plan, Share};
+use super::chunk::{aligned, ChunkSize};
+use super::partition::{Partition, Share};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::AtomicU64;
 
@@ -18,14 +18,14 @@ pub(crate) struct Cursor(AtomicU64);
 impl Cursor {
     /// Whether share `index` has unclaimed items.
     #[inline]
-    pub(crate) fn has_items(&self, plan: &Plan, index: usize) -> bool {
+    pub(crate) fn has_items(&self, plan: &Partition, index: usize) -> bool {
         let tickets = plan.share(index).tickets;
         !tickets.is_empty() && self.0.load(Relaxed) < tickets.end
     }
 
     /// Starts claiming from share `index`.
     #[inline]
-    pub(crate) fn claims(&self, plan: &Plan, index: usize) -> Claims<'_> {
+    pub(crate) fn claims(&self, plan: &Partition, index: usize) -> Claims<'_> {
         let share = plan.share(index);
         // An empty share is known to be so without fetching its cursor from another core.
         let seen = match share.tickets.is_empty() {
@@ -67,7 +67,7 @@ impl Claims<'_> {
 
     /// Claims the next run, as long as `pace` advises.
     #[inline]
-    pub(crate) fn next(&mut self, pace: &mut Pace) -> Option<Range<usize>> {
+    pub(crate) fn next(&mut self, pace: &mut ChunkSize) -> Option<Range<usize>> {
         let run = self.claim(|unclaimed, contended| {
             aligned(&unclaimed, pace.length(unclaimed.len(), contended))
         })?;

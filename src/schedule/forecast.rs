@@ -6,7 +6,7 @@
 //! threads keep finishing their own shares together is [`Outlook::Even`]: see [`Balance`].
 
 use super::balance::{Balance, Effort};
-use super::plan::Split;
+use super::partition::Split;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::AtomicU64;
 

@@ -214,8 +214,8 @@ mod models {
     use std::sync::Arc;
 
     use super::ObjectPool;
+    use crate::runtime::models::{in_thread, Counters};
     use crate::sync::model;
-    use crate::team::models::{in_thread, Counters};
 
     /// loom's threads all have one number, so they also share a hint.
     #[test]

@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, Range};
 use super::grid::indices;
 use super::sealed::{Key, Sealed};
 use super::{drive_in_order_method, Indexed, Items, Source};
-use crate::team::Thread;
+use crate::runtime::Thread;
 
 impl<I: Indexed> Source<I> {
     /// Pairs each item with the item of the same number in `other`. Only the numbers of items

@@ -12,7 +12,7 @@ pub(super) mod slices;
 use std::fmt;
 use std::ops::{ControlFlow, Range};
 
-use crate::team::Thread;
+use crate::runtime::Thread;
 
 /// The items of a loop. Give it to [`over`](crate::over).
 ///
@@ -65,7 +65,7 @@ pub(super) mod sealed {
     /// An argument that other crates cannot make, so that they cannot call the hidden methods. It
     /// carries the thread that runs the items.
     #[derive(Clone, Copy, Debug)]
-    pub struct Key(pub(in crate::loops) crate::team::Thread);
+    pub struct Key(pub(in crate::loops) crate::runtime::Thread);
 }
 use sealed::{Key, Sealed};
 

@@ -26,7 +26,7 @@ impl Sleepers {
     pub(super) fn enlist(&self, worker: usize) {
         let (word, bit) = self.bit(worker);
         word.fetch_or(bit, Relaxed);
-        // SeqCst: pairs with the fences in `Board`, which also order the line above.
+        // SeqCst: pairs with the fences in `JobTable`, which also order the line above.
         fence(SeqCst);
     }
 
@@ -47,7 +47,7 @@ impl Sleepers {
     #[inline]
     pub(super) fn lowest(&self, highest: usize) -> Option<usize> {
         let mut words = self.0.iter().take(highest / BITS + 1).enumerate();
-        // Relaxed: the fences in `Board` and `enlist` order it.
+        // Relaxed: the fences in `JobTable` and `enlist` order it.
         let lowest = words.find_map(|(index, word)| match word.load(Relaxed) {
             0 => None,
             bits => Some(index * BITS + bits.trailing_zeros() as usize),

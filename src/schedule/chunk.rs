@@ -71,7 +71,7 @@ pub(super) fn aligned(unclaimed: &Range<usize>, length: usize) -> usize {
 
 /// One thread's estimate of the right run length in one share. It starts at one item in each
 /// share: a thief that kept its length would take a victim's heavy items all at once.
-pub(crate) struct Pace {
+pub(crate) struct ChunkSize {
     length: usize,
     /// The items in the share.
     share: usize,
@@ -84,7 +84,7 @@ pub(crate) struct Pace {
     outlook: Outlook,
 }
 
-impl Pace {
+impl ChunkSize {
     /// For a share of `share` items, in which the first run starts `now`.
     #[inline]
     pub(crate) fn new(outlook: Outlook, share: usize, now: Moment) -> Self {
@@ -172,7 +172,7 @@ mod tests {
 
     /// The lengths chosen after each reading, in a share whose items each take `picos`.
     fn lengths(share: usize, picos: u64, contended: bool) -> Vec<usize> {
-        let mut pace = Pace::new(Outlook::Unknown, share, Moment::now());
+        let mut pace = ChunkSize::new(Outlook::Unknown, share, Moment::now());
         let step = |_| {
             pace.record(pace.length);
             pace.adjust(pace.items as u64 * picos / 1000, share, contended);
@@ -230,7 +230,7 @@ mod tests {
 
     #[test]
     fn half_of_what_is_left_stays_for_thieves() {
-        let mut pace = Pace::new(Outlook::Unknown, 640, Moment::now());
+        let mut pace = ChunkSize::new(Outlook::Unknown, 640, Moment::now());
         pace.length = 1000;
         assert_eq!(
             [600, 30, 12].map(|left| pace.length(left, false)),
@@ -240,7 +240,7 @@ mod tests {
 
     /// The runs that take a share of 1,000, if another thread comes before run `contended_at`.
     fn runs(outlook: Outlook, contended_at: usize) -> impl Iterator<Item = usize> {
-        let (mut pace, mut left) = (Pace::new(outlook, 1000, Moment::now()), 1000);
+        let (mut pace, mut left) = (ChunkSize::new(outlook, 1000, Moment::now()), 1000);
         (0..).map_while(move |run| {
             let length = pace.length(left, run == contended_at).min(left);
             pace.record(length);

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::board::{Posting, Seen};
-use super::shift::Shift;
+use super::job_table::{Posting, Seen};
+use super::participant::Participant;
+use super::shared::Shared;
 use super::slot::{Job, Slot};
-use super::staff::Staff;
 use crate::schedule::Outlook;
 use crate::sync::{spin, Moment};
 
@@ -22,7 +22,7 @@ const BRIEF_NANOS: u64 = 1_500;
 const NAPS: [Duration; 2] = [Duration::from_micros(100), Duration::from_millis(1)];
 
 pub(super) struct Worker<'a> {
-    staff: &'a Arc<Staff>,
+    shared: &'a Arc<Shared>,
     id: usize,
     seen: Seen,
     /// Whether the last job allowed spinning after it.
@@ -33,9 +33,9 @@ pub(super) struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub(super) fn new(staff: &'a Arc<Staff>, id: usize) -> Self {
+    pub(super) fn new(shared: &'a Arc<Shared>, id: usize) -> Self {
         Self {
-            staff,
+            shared,
             id,
             seen: Seen::default(),
             spin_after: true,
@@ -46,19 +46,19 @@ impl<'a> Worker<'a> {
 
     /// Runs on a thread of the team's own until the team is dismissed.
     pub(super) fn serve(mut self) {
-        let cores = self.staff.config.cores;
-        while !self.staff.is_dismissed() {
+        let cores = self.shared.config.cores;
+        while !self.shared.is_dismissed() {
             if self.id == cores {
                 self.keep_watch();
                 self.sleep_unless(|this| {
-                    this.staff.board.could_use(this.id, |_| true).then_some(())
+                    this.shared.board.could_use(this.id, |_| true).then_some(())
                 });
             } else {
                 let spun = self.stay_awake(self.id < cores);
                 let since = Moment::now();
                 let last_look = self.sleep_unless(Self::find);
                 let waited = spun.saturating_add(Moment::now().nanos_since(since));
-                let long = waited > self.staff.config.spin.longest;
+                let long = waited > self.shared.config.spin.longest;
                 self.long_waits = if long {
                     self.long_waits.saturating_add(1)
                 } else {
@@ -73,7 +73,7 @@ impl<'a> Worker<'a> {
 
     /// Runs on a lent thread until there is nothing to do.
     pub(super) fn visit(mut self) {
-        let sleepers = &self.staff.sleepers;
+        let sleepers = &self.shared.sleepers;
         loop {
             self.stay_awake(true);
             sleepers.enlist(self.id);
@@ -89,12 +89,12 @@ impl<'a> Worker<'a> {
 
     #[inline]
     fn find(&mut self) -> Option<Posting<'a>> {
-        self.staff.board.find(self.id, &mut self.seen)
+        self.shared.board.find(self.id, &mut self.seen)
     }
 
     #[inline]
     fn help(&mut self, posting: &Posting<'_>) {
-        let (staff, slot, job) = (self.staff, posting.slot(), &posting.job);
+        let (shared, slot, job) = (self.shared, posting.slot(), &posting.job);
         self.spin_after = job.spin_after;
         if job.outlook != Outlook::Brief {
             self.aloof_nanos = 0;
@@ -105,11 +105,11 @@ impl<'a> Worker<'a> {
         let Some(seat) = slot.take_seat(job, self.id) else {
             return;
         };
-        let relays = staff.config.staffing.recipe().is_some();
-        if relays && staff.lowest_wanted().is_some() && slot.has_items(job) {
-            Staff::wake(staff, FAN_OUT);
+        let relays = shared.config.staffing.recipe().is_some();
+        if relays && shared.lowest_wanted().is_some() && slot.has_items(job) {
+            Shared::wake(shared, FAN_OUT);
         }
-        Shift::new(slot, job, seat, &staff.config).assist();
+        Participant::new(slot, job, seat, &shared.config).assist();
     }
 
     /// Gives a brief job its time, and says whether it still has items then. Each look at the slot
@@ -123,7 +123,7 @@ impl<'a> Worker<'a> {
 
     /// Helps with jobs until none has come for the spin time. Returns that time.
     fn stay_awake(&mut self, may_spin: bool) -> u64 {
-        let staff = self.staff;
+        let shared = self.shared;
         let mut next = self.find();
         loop {
             if let Some(posting) = next {
@@ -131,11 +131,11 @@ impl<'a> Worker<'a> {
             }
             let limit = match (may_spin && self.spin_after, self.long_waits < LONG_WAITS) {
                 (false, _) => 0,
-                (true, true) => staff.config.spin.longest,
-                (true, false) => staff.config.spin.shortest,
+                (true, true) => shared.config.spin.longest,
+                (true, false) => shared.config.spin.shortest,
             };
             let news = spin(limit, || match self.find() {
-                None => staff.is_dismissed().then_some(None),
+                None => shared.is_dismissed().then_some(None),
                 found => Some(found),
             });
             next = news.flatten();
@@ -148,15 +148,15 @@ impl<'a> Worker<'a> {
 
     /// Sleeps until woken, unless one last `look` finds something.
     fn sleep_unless<T>(&mut self, look: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        let staff = self.staff;
-        staff.sleepers.enlist(self.id);
+        let shared = self.shared;
+        shared.sleepers.enlist(self.id);
         let found = look(self);
         if found.is_some() {
-            staff.sleepers.remove(self.id);
+            shared.sleepers.remove(self.id);
             return found;
         }
-        while staff.sleepers.contains(self.id) && !staff.is_dismissed() {
-            staff.parkers[self.id].park(None);
+        while shared.sleepers.contains(self.id) && !shared.is_dismissed() {
+            shared.parkers[self.id].park(None);
         }
         None
     }
@@ -165,20 +165,20 @@ impl<'a> Worker<'a> {
     /// naps, and brings in itself and the rest when one job has lasted a whole nap: its tasks may
     /// be blocked. Returns when the team has been idle for a nap.
     fn keep_watch(&mut self) {
-        let staff = self.staff;
+        let shared = self.shared;
         let mut nap = NAPS[0];
-        while !staff.is_dismissed() {
-            let before = staff.board.bases();
-            staff.parkers[self.id].park(Some(nap));
-            let after = staff.board.bases();
-            if staff
+        while !shared.is_dismissed() {
+            let before = shared.board.bases();
+            shared.parkers[self.id].park(Some(nap));
+            let after = shared.board.bases();
+            if shared
                 .board
                 .could_use(self.id, |slot| before[slot] == after[slot])
             {
-                staff.set_reach(true);
-                Staff::rouse(staff, FAN_OUT);
+                shared.set_reach(true);
+                Shared::rouse(shared, FAN_OUT);
                 self.stay_awake(false);
-                staff.set_reach(false);
+                shared.set_reach(false);
                 nap = NAPS[0];
             } else if before == after {
                 return;

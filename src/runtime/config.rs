@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::Arc;
 
-use super::errand::Errand;
+use super::executor::ExecutorTask;
 use crate::sys;
 
 pub(crate) struct Config {
@@ -13,8 +13,8 @@ pub(crate) struct Config {
     /// How many threads can run at once. Workers from this number up are *surplus*.
     pub cores: usize,
     pub spin: Spin,
-    pub staffing: Staffing,
-    pub lifeline: Lifeline,
+    pub staffing: ThreadSource,
+    pub guard: ForkGuard,
 }
 
 /// How long a thread spins before it sleeps, in nanoseconds.
@@ -26,15 +26,15 @@ pub(crate) struct Spin {
 }
 
 /// Where workers get their threads.
-pub(crate) enum Staffing {
+pub(crate) enum ThreadSource {
     /// The team starts them.
-    Own(Recipe),
+    Own(ThreadConfig),
     /// The host lends them: a worker is woken by an errand, and sleeps by returning from it.
-    Lent(Arc<dyn Fn(Errand) + Send + Sync>),
+    Lent(Arc<dyn Fn(ExecutorTask) + Send + Sync>),
 }
 
 /// How a team starts a thread.
-pub(crate) struct Recipe {
+pub(crate) struct ThreadConfig {
     /// Each thread's name is this, a hyphen and its number.
     pub name: Cow<'static, str>,
     pub stack_size: usize,
@@ -42,9 +42,9 @@ pub(crate) struct Recipe {
     pub prepare: Box<dyn Fn(usize) + Send + Sync>,
 }
 
-impl Staffing {
+impl ThreadSource {
     #[inline]
-    pub(super) fn recipe(&self) -> Option<&Recipe> {
+    pub(super) fn recipe(&self) -> Option<&ThreadConfig> {
         match self {
             Self::Own(recipe) => Some(recipe),
             Self::Lent(_) => None,
@@ -54,12 +54,12 @@ impl Staffing {
 
 /// A word that changes when the team's other threads vanish, as they do in a forked child.
 #[derive(Clone, Copy)]
-pub(crate) struct Lifeline {
+pub(crate) struct ForkGuard {
     pub word: &'static AtomicU32,
     pub value: u32,
 }
 
-impl Lifeline {
+impl ForkGuard {
     #[inline]
     pub(super) fn holds(self) -> bool {
         // Relaxed: only this thread can have changed it.

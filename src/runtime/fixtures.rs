@@ -3,10 +3,10 @@
 use std::borrow::Borrow;
 use std::sync::atomic::AtomicU32;
 
-use super::{Config, Lifeline, Recipe, Spin, Staffing, Team};
+use super::{Config, ForkGuard, Spin, Team, ThreadConfig, ThreadSource};
 
-pub(super) fn own_threads(name: &'static str) -> Staffing {
-    Staffing::Own(Recipe {
+pub(super) fn own_threads(name: &'static str) -> ThreadSource {
+    ThreadSource::Own(ThreadConfig {
         name: name.into(),
         stack_size: 1 << 20,
         prepare: Box::new(|_| ()),
@@ -14,7 +14,12 @@ pub(super) fn own_threads(name: &'static str) -> Staffing {
 }
 
 /// Its threads always spin for `spin_nanos`, and it never sees a fork.
-pub(super) fn new_team(threads: usize, cores: usize, spin_nanos: u64, staffing: Staffing) -> Team {
+pub(super) fn new_team(
+    threads: usize,
+    cores: usize,
+    spin_nanos: u64,
+    staffing: ThreadSource,
+) -> Team {
     static WORD: AtomicU32 = AtomicU32::new(0);
     Team::new(Config {
         threads,
@@ -24,7 +29,7 @@ pub(super) fn new_team(threads: usize, cores: usize, spin_nanos: u64, staffing: 
             shortest: spin_nanos,
         },
         staffing,
-        lifeline: Lifeline {
+        guard: ForkGuard {
             word: &WORD,
             value: 0,
         },

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{in_thread, team, Counters};
+use crate::runtime::shared::Shared;
+use crate::runtime::sleep::Sleepers;
+use crate::runtime::slot::Slot;
+use crate::runtime::{Request, Task, Thread};
 use crate::schedule::{Outlook, Split};
 use crate::sync::{model, Parker};
-use crate::team::sleepers::Sleepers;
-use crate::team::slot::Slot;
-use crate::team::staff::Staff;
-use crate::team::{Request, Task, Thread};
 
 fn request(width: usize) -> Request<'static> {
     Request {
@@ -102,16 +102,16 @@ fn a_worker_that_is_off_the_list_sees_what_its_waker_wrote() {
 }
 
 /// Worker 2 sleeps, and is wanted only once a job of `width` is posted and `change` is made.
-fn one_of_two_threads_wants_the_sleeper(cores: usize, width: usize, change: fn(&Staff)) {
+fn one_of_two_threads_wants_the_sleeper(cores: usize, width: usize, change: fn(&Shared)) {
     model(3, move || {
         let team = team(3, cores);
         team.0.sleepers.enlist(2);
-        let staff = team.0.clone();
+        let shared = team.0.clone();
         let wanted = Arc::new(std::sync::OnceLock::new());
         let theirs = wanted.clone();
         let other = in_thread(move || {
-            change(&staff);
-            theirs.get_or_init(|| staff.lowest_wanted());
+            change(&shared);
+            theirs.get_or_init(|| shared.lowest_wanted());
         });
         open_job(&team.0, 0, width);
         let ours = team.0.lowest_wanted();
@@ -120,12 +120,12 @@ fn one_of_two_threads_wants_the_sleeper(cores: usize, width: usize, change: fn(&
     });
 }
 
-fn open_job(staff: &Staff, slot: usize, width: usize) {
+fn open_job(shared: &Shared, slot: usize, width: usize) {
     let request = request(width);
-    let place = staff.board.place(Some(slot), &request);
+    let place = shared.board.place(Some(slot), &request);
     // SAFETY: the slot is this thread's, and no thread runs the task.
     unsafe {
-        staff.board.post(
+        shared.board.post(
             place,
             &request,
             Split::whole(request.items),
@@ -149,15 +149,15 @@ fn a_worker_that_sees_the_demand_finds_the_job() {
 
 #[test]
 fn one_of_two_callers_sees_the_demand_of_both() {
-    one_of_two_threads_wants_the_sleeper(3, 2, |staff| open_job(staff, 1, 2));
+    one_of_two_threads_wants_the_sleeper(3, 2, |shared| open_job(shared, 1, 2));
 }
 
 #[test]
 fn a_job_that_races_with_a_refusal_reaches_past_it() {
-    one_of_two_threads_wants_the_sleeper(3, 2, |staff| staff.board.excuse_worker());
+    one_of_two_threads_wants_the_sleeper(3, 2, |shared| shared.board.excuse_worker());
 }
 
 #[test]
 fn a_job_that_races_with_the_watcher_reaches_the_surplus() {
-    one_of_two_threads_wants_the_sleeper(1, 3, |staff| staff.set_reach(true));
+    one_of_two_threads_wants_the_sleeper(1, 3, |shared| shared.set_reach(true));
 }

@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use super::Request;
-use crate::schedule::{Cursor, Forecasts, Outlook, Plan, Split};
+use crate::schedule::{Cursor, Forecasts, Outlook, Partition, Split};
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{lock, spin, AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
@@ -22,7 +22,7 @@ pub(crate) type Panic = Box<dyn Any + Send>;
 /// while the thread holds claimed items that it has not reported as finished.
 #[derive(Clone, Copy)]
 pub(super) struct Job {
-    pub plan: Plan,
+    pub plan: Partition,
     pub task: [*mut (); 2],
     pub width: u16,
     pub spin_after: bool,
@@ -107,7 +107,7 @@ impl Slot {
         Self {
             notice: Padded::default(),
             ledger: Padded(Ledger {
-                next_base: AtomicU64::new(Plan::FIRST_BASE),
+                next_base: AtomicU64::new(Partition::FIRST_BASE),
                 ..Ledger::default()
             }),
             ending: Ending::default(),
@@ -120,7 +120,7 @@ impl Slot {
     /// Whether the tickets have room for a job of `items`.
     #[inline]
     pub(super) fn fits(&self, items: usize) -> bool {
-        Plan::fits(self.ledger.next_base.load(Relaxed), items)
+        Partition::fits(self.ledger.next_base.load(Relaxed), items)
     }
 
     /// Publishes a job.
@@ -132,7 +132,7 @@ impl Slot {
     #[inline]
     pub(super) unsafe fn post(&self, request: &Request<'_>, split: Split, outlook: Outlook) -> Job {
         let base = self.ledger.next_base.load(Relaxed);
-        let plan = Plan::new(base, request.items, split);
+        let plan = Partition::new(base, request.items, split);
         self.ledger.next_base.store(plan.next_base(), Relaxed);
         let job = Job {
             plan,
@@ -193,7 +193,7 @@ impl Slot {
         fence(Acquire);
         let [longer, shares, width, flags] = [0, 16, 32, 48].map(|at| (small >> at) as u16);
         (notice.base.load(Relaxed) == base).then_some(Job {
-            plan: Plan {
+            plan: Partition {
                 base,
                 callers,
                 least,

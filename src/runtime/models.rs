@@ -8,7 +8,7 @@ use loom::cell::UnsafeCell;
 
 use super::fixtures::{dismiss, new_team, own_threads};
 use super::forecast_tests::plant;
-use super::{Panic, Request, Staffing, Task, Team};
+use super::{Panic, Request, Task, Team, ThreadSource};
 use crate::schedule::Outlook;
 use crate::sync::{lock, model, spawn, unexplored, Condvar, Mutex, Thread};
 
@@ -56,7 +56,7 @@ pub(crate) fn in_thread(body: impl FnOnce() + Send + 'static) -> Thread {
     spawn("", 0, Box::new(body)).unwrap()
 }
 
-fn team_with(threads: usize, cores: usize, staffing: Staffing) -> Arc<Team> {
+fn team_with(threads: usize, cores: usize, staffing: ThreadSource) -> Arc<Team> {
     Arc::new(new_team(threads, cores, 0, staffing))
 }
 
@@ -250,7 +250,7 @@ fn a_lent_worker_that_is_leaving_is_asked_for_again() {
         team_with(
             2,
             2,
-            Staffing::Lent(Arc::new(|errand| _ = in_thread(|| errand.run()))),
+            ThreadSource::Lent(Arc::new(|errand| _ = in_thread(|| errand.run()))),
         )
     };
     on_team(1, lent, 1, |team| meet(team, Some(0), 2));
@@ -304,7 +304,7 @@ fn the_next_worker_stands_in_for_one_that_was_refused() {
 
 #[test]
 fn a_brief_job_ends_though_no_worker_comes() {
-    let unstaffed = || team_with(2, 2, Staffing::Lent(Arc::new(std::mem::forget)));
+    let unstaffed = || team_with(2, 2, ThreadSource::Lent(Arc::new(std::mem::forget)));
     on_team(1, unstaffed, 1, |team| {
         count_as(Outlook::Brief, team, Some(0), 4);
     });

@@ -28,7 +28,7 @@ impl Split {
 /// One job's division into shares. Item 0 counts toward the first, but no ticket stands for it: it
 /// is the caller's.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Plan {
+pub(crate) struct Partition {
     /// The first ticket of every share. It is never zero, and identifies the job.
     pub base: u64,
     /// The number of items in the first share.
@@ -47,7 +47,7 @@ pub(super) struct Share {
     pub first_item: usize,
 }
 
-impl Plan {
+impl Partition {
     /// The base of the first job on new cursors. Any number of items fits after it.
     pub(crate) const FIRST_BASE: u64 = 1;
 
@@ -108,7 +108,7 @@ mod tests {
                 [1, items.div_ceil(shares.into()), items].map(|callers| Split { shares, callers })
             });
             for split in splits.chain([Split::whole(items)]) {
-                let plan = Plan::new(Plan::FIRST_BASE, items, split);
+                let plan = Partition::new(Partition::FIRST_BASE, items, split);
                 let mut next = 1;
                 for share in (0..split.shares).map(|index| plan.share(index.into())) {
                     assert_eq!(share.first_item, next);
@@ -123,10 +123,10 @@ mod tests {
 
     #[test]
     fn a_job_that_fits_cannot_wrap_the_tickets() {
-        assert!(Plan::fits(Plan::FIRST_BASE, u32::MAX as usize));
+        assert!(Partition::fits(Partition::FIRST_BASE, u32::MAX as usize));
         for base in [1, (1 << 63) - 1, 1 << 63, u64::MAX - 5] {
             for items in [6, u32::MAX as usize, usize::MAX] {
-                assert!(!Plan::fits(base, items) || base.checked_add(items as u64).is_some());
+                assert!(!Partition::fits(base, items) || base.checked_add(items as u64).is_some());
             }
         }
     }

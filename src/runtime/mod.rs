@@ -2,35 +2,35 @@
 //! forks. `docs/architecture.md` states the protocol, and why it loses no wake-up.
 #![allow(unsafe_code)]
 
-mod board;
 mod config;
-mod errand;
+mod executor;
 #[cfg(test)]
 mod fixtures;
 #[cfg(test)]
 mod forecast_tests;
+mod job_table;
 #[cfg(all(test, loom))]
 pub(crate) mod models;
-mod shift;
-mod sleepers;
+mod participant;
+mod shared;
+mod sleep;
 mod slot;
-mod staff;
 mod task;
 mod worker;
 
 use std::sync::Arc;
 
-pub(crate) use board::SLOTS;
-pub(crate) use config::{Config, Lifeline, Recipe, Spin, Staffing};
-pub(crate) use errand::Errand;
+pub(crate) use config::{Config, ForkGuard, Spin, ThreadConfig, ThreadSource};
+pub(crate) use executor::ExecutorTask;
+pub(crate) use job_table::SLOTS;
 pub(crate) use slot::Panic;
 pub(crate) use task::Task;
 pub use task::Thread;
 
 use crate::schedule::{Outcome, Outlook};
 use crate::sync::Moment;
-use shift::Shift;
-use staff::Staff;
+use participant::Participant;
+use shared::Shared;
 
 /// A loop to run on a team.
 #[derive(Clone, Copy)]
@@ -46,11 +46,11 @@ pub(crate) struct Request<'a> {
 }
 
 /// Workers, and the jobs that they serve. They start with the first job, and a drop dismisses them.
-pub(crate) struct Team(Arc<Staff>);
+pub(crate) struct Team(Arc<Shared>);
 
 impl Team {
     pub(crate) fn new(config: Config) -> Self {
-        Self(Arc::new(Staff::new(config)))
+        Self(Arc::new(Shared::new(config)))
     }
 
     /// The number of threads asked for, with the caller.
@@ -81,14 +81,14 @@ impl Team {
         slot: Option<usize>,
         request: Request<'_>,
     ) -> Result<(), Panic> {
-        let staff = &self.0;
-        let place = staff.board.place(slot, &request);
+        let shared = &self.0;
+        let place = shared.board.place(slot, &request);
         let mut forecast = place.forecasts().get(request.task.code(), request.items);
         let timed = forecast.wants_timing().then(Moment::now);
-        let shares = request.width.min(staff.config.cores);
+        let shares = request.width.min(shared.config.cores);
         let (outlook, shares) = match forecast.outlook() {
             // A worker that has to be woken comes too late to show that the forecast was wrong.
-            Outlook::Brief if staff.are_awake(request.width) => (Outlook::Brief, 1),
+            Outlook::Brief if shared.are_awake(request.width) => (Outlook::Brief, 1),
             _ if request.merges => (Outlook::Merging, shares),
             even @ Outlook::Even(_) => (even, shares),
             _ => (Outlook::Unknown, shares),
@@ -97,10 +97,10 @@ impl Team {
 
         // SAFETY: the slot is ours. `lead` does not unwind, and returns only when each item has
         // finished or been cancelled.
-        let posting = unsafe { staff.board.post(place, &request, split, outlook) };
+        let posting = unsafe { shared.board.post(place, &request, split, outlook) };
         let slot = posting.slot();
-        let shift = Shift::new(slot, &posting.job, 0, &staff.config);
-        let effort = shift.lead(request.items, || Staff::call_for_help(staff));
+        let shift = Participant::new(slot, &posting.job, 0, &shared.config);
+        let effort = shift.lead(request.items, || Shared::call_for_help(shared));
 
         slot.forecasts().put(forecast.after(Outcome {
             nanos: timed.map(|started| Moment::now().nanos_since(started)),
@@ -108,8 +108,8 @@ impl Team {
             effort,
         }));
         let result = slot.take_panic().map_or(Ok(()), Err);
-        if staff.board.withdraw(posting) {
-            Staff::rouse(staff, 1);
+        if shared.board.withdraw(posting) {
+            Shared::rouse(shared, 1);
         }
         result
     }
@@ -122,7 +122,7 @@ impl Drop for Team {
 }
 
 /// A team's threads, which outlive it.
-pub(crate) struct Workers(Arc<Staff>);
+pub(crate) struct Workers(Arc<Shared>);
 
 impl Workers {
     /// Waits for them to end, which they do once the team has been dropped.

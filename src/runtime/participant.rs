@@ -5,13 +5,13 @@ use std::panic::{catch_unwind, AssertUnwindSafe};
 use super::config::Config;
 use super::slot::{Job, Panic, Slot};
 use super::task::{Task, Thread};
-use crate::schedule::{patience, Effort, Outlook, Pace};
+use crate::schedule::{patience, ChunkSize, Effort, Outlook};
 use crate::sync::{spin, Moment};
 
 /// A thief asks whether the job is over once for this many shares.
 const SHARES_PER_CHECK: usize = 8;
 
-pub(super) struct Shift<'a> {
+pub(super) struct Participant<'a> {
     slot: &'a Slot,
     job: &'a Job,
     seat: usize,
@@ -20,7 +20,7 @@ pub(super) struct Shift<'a> {
     held: usize,
 }
 
-impl<'a> Shift<'a> {
+impl<'a> Participant<'a> {
     /// `job` was posted on `slot`, and this thread has `seat` in it.
     #[inline]
     pub(super) fn new(slot: &'a Slot, job: &'a Job, seat: usize, config: &'a Config) -> Self {
@@ -48,7 +48,7 @@ impl<'a> Shift<'a> {
             // The first item runs alone, so that nothing else waits behind it.
             shift.run(0..1);
             shift.drain(0, |share| {
-                let mut pace = Pace::new(outlook, share, started);
+                let mut pace = ChunkSize::new(outlook, share, started);
                 pace.record(1);
                 pace
             });
@@ -87,7 +87,7 @@ impl<'a> Shift<'a> {
         let (started, outlook) = (Moment::now(), self.job.outlook);
         if self.seat < self.job.plan.shares.into() {
             self.guarded(|shift| {
-                shift.drain(shift.seat, |share| Pace::new(outlook, share, started))
+                shift.drain(shift.seat, |share| ChunkSize::new(outlook, share, started))
             });
         }
         let drained = Moment::now();
@@ -130,7 +130,7 @@ impl<'a> Shift<'a> {
             if (visited + 1) % SHARES_PER_CHECK == 0 && is_over(self) {
                 return;
             }
-            let pace = |share| Pace::new(outlook, share, Moment::now());
+            let pace = |share| ChunkSize::new(outlook, share, Moment::now());
             self.guarded(|shift| shift.drain(victim, pace));
             after_share(self);
         }
@@ -138,7 +138,7 @@ impl<'a> Shift<'a> {
 
     /// Claims and runs items of one share until it has none. `pace` gets the share's size.
     #[inline]
-    fn drain(&mut self, share: usize, pace: impl FnOnce(usize) -> Pace) {
+    fn drain(&mut self, share: usize, pace: impl FnOnce(usize) -> ChunkSize) {
         let mut claims = self.slot.cursor(share).claims(&self.job.plan, share);
         if claims.left() == 0 {
             return;
@@ -155,7 +155,7 @@ impl<'a> Shift<'a> {
         // SAFETY: this thread holds `run`, and the caller keeps the task alive until it is reported.
         let task = unsafe { Task::from_raw(self.job.task) };
         task.run(run, Thread::new(self.seat as u16, self.job.width));
-        self.config.lifeline.check();
+        self.config.guard.check();
     }
 
     #[inline]
@@ -168,7 +168,7 @@ impl<'a> Shift<'a> {
     /// Stops new claims, by claiming everything.
     #[cold]
     fn cancel(&mut self, panic: Panic) {
-        self.config.lifeline.check();
+        self.config.guard.check();
         for share in 0..self.job.plan.shares.into() {
             self.held += self.slot.cursor(share).claims(&self.job.plan, share).rest();
         }

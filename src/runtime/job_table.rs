@@ -24,7 +24,7 @@ pub(super) struct Seen {
     turn: usize,
 }
 
-pub(super) struct Board {
+pub(super) struct JobTable {
     /// A lone caller uses this slot, and then workers poll no other.
     first: Slot,
     /// Built when a job first needs it: each page that a forked child touches costs it a fault. That
@@ -74,7 +74,7 @@ impl Posting<'_> {
     }
 }
 
-impl Board {
+impl JobTable {
     pub(super) fn new(threads: usize) -> Self {
         let board = Self {
             first: Slot::new(threads),

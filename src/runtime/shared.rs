@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use super::board::Board;
-use super::config::{Config, Staffing};
-use super::errand::Errand;
-use super::sleepers::Sleepers;
+use super::config::{Config, ThreadSource};
+use super::executor::ExecutorTask;
+use super::job_table::JobTable;
+use super::sleep::Sleepers;
 use super::worker::Worker;
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::{lock, spawn, AtomicBool, AtomicUsize, Mutex, Padded, Parker, Thread};
 
 /// All that a team's callers and workers share.
-pub(super) struct Staff {
-    pub board: Board,
+pub(super) struct Shared {
+    pub board: JobTable,
     pub sleepers: Sleepers,
     pub config: Config,
     pub parkers: Box<[Parker]>,
@@ -32,15 +32,15 @@ struct Threads {
     missing: AtomicUsize,
 }
 
-impl Staff {
+impl Shared {
     pub(super) fn new(config: Config) -> Self {
         let sleepers = Sleepers::new(config.threads);
-        let lent = matches!(config.staffing, Staffing::Lent(_));
+        let lent = matches!(config.staffing, ThreadSource::Lent(_));
         if lent {
             (1..config.threads).for_each(|worker| sleepers.enlist(worker));
         }
         Self {
-            board: Board::new(config.threads),
+            board: JobTable::new(config.threads),
             sleepers,
             parkers: (0..config.threads).map(|_| Parker::default()).collect(),
             reach: AtomicUsize::new(config.cores),
@@ -74,7 +74,7 @@ impl Staff {
     /// The sleeper to wake next.
     #[inline]
     pub(super) fn lowest_wanted(&self) -> Option<usize> {
-        // Relaxed: the fences in `Board::post` and `set_reach` order it.
+        // Relaxed: the fences in `JobTable::post` and `set_reach` order it.
         let highest = self.board.demand().min(self.reach.load(Relaxed));
         self.sleepers.lowest(highest)
     }
@@ -85,10 +85,10 @@ impl Staff {
         let wanted = std::iter::from_fn(|| this.lowest_wanted());
         let woken = wanted.filter(|&worker| this.sleepers.remove(worker));
         match &this.config.staffing {
-            Staffing::Own(_) => woken.take(count).for_each(|id| this.parkers[id].unpark()),
+            ThreadSource::Own(_) => woken.take(count).for_each(|id| this.parkers[id].unpark()),
             // Counted, because an errand that is dropped on the spot enlists its worker again.
-            Staffing::Lent(executor) => {
-                let errands = woken.map(|id| Errand::new(this.clone(), id));
+            ThreadSource::Lent(executor) => {
+                let errands = woken.map(|id| ExecutorTask::new(this.clone(), id));
                 errands.take(this.config.threads - 1).for_each(&**executor);
             }
         }
@@ -110,7 +110,7 @@ impl Staff {
             self.config.cores
         };
         self.reach.store(reach, Relaxed);
-        // SeqCst: pairs with the fence in `Board::post`: either that caller sees the new reach, or
+        // SeqCst: pairs with the fence in `JobTable::post`: either that caller sees the new reach, or
         // this thread sees its job.
         fence(SeqCst);
     }
@@ -145,8 +145,8 @@ impl Staff {
         let Some(recipe) = this.config.staffing.recipe() else {
             return false;
         };
-        let staff = this.clone();
-        let body = Box::new(move || Self::live(&staff, id));
+        let shared = this.clone();
+        let body = Box::new(move || Self::live(&shared, id));
         let thread = spawn(&numbered(&recipe.name, id), recipe.stack_size, body);
         thread
             .map(|thread| lock(&this.threads.running).push(thread))
@@ -160,7 +160,7 @@ impl Staff {
         if let Some(recipe) = this.config.staffing.recipe() {
             (recipe.prepare)(id);
         }
-        this.config.lifeline.check();
+        this.config.guard.check();
         Worker::new(this, id).serve();
     }
 

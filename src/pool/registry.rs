@@ -6,27 +6,27 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::retirement::Retirement;
+use crate::runtime::{Panic, Request, Team, SLOTS};
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::{lock, AtomicPtr, Mutex, Padded};
-use crate::team::{Panic, Request, Team, SLOTS};
 
 /// A replaced team keeps serving the loops that it has. The last of them to end dismisses it.
-pub(super) struct Roster {
-    /// One for each of the team's fixed slots. Each is null, or owns a count of an `Arc<Crew>`. A
+pub(super) struct Registry {
+    /// One for each of the team's fixed slots. Each is null, or owns a count of an `Arc<TeamHandle>`. A
     /// caller takes that count, and with it the slot, by marking the pointer: one atomic operation
     /// on a line that no other thread needs.
-    berths: [Padded<AtomicPtr<Crew>>; SLOTS],
+    leases: [Padded<AtomicPtr<TeamHandle>>; SLOTS],
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    current: Option<Arc<Crew>>,
-    /// One for each crew that may still have threads.
+    current: Option<Arc<TeamHandle>>,
+    /// One for each handle that may still have threads.
     unjoined: Vec<Arc<Retirement>>,
 }
 
-struct Crew {
+struct TeamHandle {
     team: Team,
     retirement: MarkOnDrop,
 }
@@ -40,74 +40,74 @@ impl Drop for MarkOnDrop {
     }
 }
 
-/// The pointer that stands in a berth while a caller has taken it. It is never dereferenced.
-fn taken(crew: *mut Crew) -> *mut Crew {
-    crew.wrapping_byte_add(1)
+/// The pointer that stands in a lease while a caller has taken it. It is never dereferenced.
+fn taken(handle: *mut TeamHandle) -> *mut TeamHandle {
+    handle.wrapping_byte_add(1)
 }
 
-fn is_free(crew: *mut Crew) -> bool {
-    !crew.is_null() && crew.is_aligned()
+fn is_free(handle: *mut TeamHandle) -> bool {
+    !handle.is_null() && handle.is_aligned()
 }
 
-impl Roster {
+impl Registry {
     pub(super) fn new() -> Self {
         Self {
-            berths: Default::default(),
+            leases: Default::default(),
             state: Mutex::default(),
         }
     }
 
     /// The use of the current team, if there is one and no other caller is using it.
     #[inline]
-    pub(super) fn first_berth(&self) -> Option<Berth<'_>> {
+    pub(super) fn first_lease(&self) -> Option<SlotLease<'_>> {
         self.take(0)
     }
 
     /// The use of the current team, which `build` makes if there is none.
-    pub(super) fn berth(&self, build: impl FnOnce() -> Team) -> Berth<'_> {
+    pub(super) fn lease(&self, build: impl FnOnce() -> Team) -> SlotLease<'_> {
         let take_any = || (0..SLOTS).find_map(|slot| self.take(slot));
         take_any().unwrap_or_else(|| {
             let mut state = lock(&self.state);
             let State { current, unjoined } = &mut *state;
-            let crew = current.get_or_insert_with(|| {
+            let handle = current.get_or_insert_with(|| {
                 let team = build();
                 let retirement = MarkOnDrop(Arc::new(Retirement::new(team.workers())));
-                let crew = Arc::new(Crew { team, retirement });
-                unjoined.push(crew.retirement.0.clone());
-                self.replace(Some(&crew));
-                crew
+                let handle = Arc::new(TeamHandle { team, retirement });
+                unjoined.push(handle.retirement.0.clone());
+                self.replace(Some(&handle));
+                handle
             });
-            take_any().unwrap_or_else(|| Berth {
-                crew: ManuallyDrop::new(crew.clone()),
+            take_any().unwrap_or_else(|| SlotLease {
+                handle: ManuallyDrop::new(handle.clone()),
                 home: None,
             })
         })
     }
 
     #[inline]
-    fn take(&self, slot: usize) -> Option<Berth<'_>> {
-        let berth = &self.berths[slot].0;
+    fn take(&self, slot: usize) -> Option<SlotLease<'_>> {
+        let lease = &self.leases[slot].0;
         // Relaxed: only a guess for the exchange.
-        let guess = Some(berth.load(Relaxed)).filter(|&crew| is_free(crew))?;
-        // Acquire: pairs with `replace`, and with the slot's last user in `Berth::drop`.
-        let crew = berth
+        let guess = Some(lease.load(Relaxed)).filter(|&handle| is_free(handle))?;
+        // Acquire: pairs with `replace`, and with the slot's last user in `SlotLease::drop`.
+        let handle = lease
             .compare_exchange(guess, taken(guess), Acquire, Relaxed)
             .ok()?;
-        Some(Berth {
-            // SAFETY: the exchange gave this thread the berth's count.
-            crew: ManuallyDrop::new(unsafe { Arc::from_raw(crew) }),
-            home: Some((slot, berth)),
+        Some(SlotLease {
+            // SAFETY: the exchange gave this thread the lease's count.
+            handle: ManuallyDrop::new(unsafe { Arc::from_raw(handle) }),
+            home: Some((slot, lease)),
         })
     }
 
-    /// Puts `crew` in every berth. The state is locked.
-    fn replace(&self, crew: Option<&Arc<Crew>>) {
-        for berth in &self.berths {
-            let new = crew.map_or(ptr::null(), |crew| Arc::into_raw(crew.clone()));
-            // Release: pairs with `take`. Acquire: with `Berth::drop`.
-            let old = berth.swap(new.cast_mut(), AcqRel);
+    /// Puts `handle` in every lease. The state is locked.
+    fn replace(&self, handle: Option<&Arc<TeamHandle>>) {
+        for lease in &self.leases {
+            let new = handle.map_or(ptr::null(), |handle| Arc::into_raw(handle.clone()));
+            // Release: pairs with `take`. Acquire: with `SlotLease::drop`.
+            let old = lease.swap(new.cast_mut(), AcqRel);
             if is_free(old) {
-                // SAFETY: the swap gave this thread the berth's count.
+                // SAFETY: the swap gave this thread the lease's count.
                 drop(unsafe { Arc::from_raw(old) });
             }
         }
@@ -125,7 +125,7 @@ impl Roster {
 
     fn retire(&self, outdated: impl FnOnce(&Team) -> bool, wait: bool) {
         let mut state = lock(&self.state);
-        let retired = state.current.take_if(|crew| outdated(&crew.team));
+        let retired = state.current.take_if(|handle| outdated(&handle.team));
         if retired.is_some() {
             self.replace(None);
         }
@@ -142,47 +142,48 @@ impl Roster {
         lock(&self.state)
             .current
             .as_ref()
-            .map(|crew| crew.team.strength())
+            .map(|handle| handle.team.strength())
     }
 }
 
-impl Drop for Roster {
+impl Drop for Registry {
     fn drop(&mut self) {
         self.retire_if(|_| true);
     }
 }
 
 /// A caller's hold on a team, and on one of its fixed slots if any was free.
-pub(super) struct Berth<'a> {
-    crew: ManuallyDrop<Arc<Crew>>,
-    home: Option<(usize, &'a AtomicPtr<Crew>)>,
+pub(super) struct SlotLease<'a> {
+    handle: ManuallyDrop<Arc<TeamHandle>>,
+    home: Option<(usize, &'a AtomicPtr<TeamHandle>)>,
 }
 
-impl Berth<'_> {
+impl SlotLease<'_> {
     #[inline]
     pub(super) fn team(&self) -> &Team {
-        &self.crew.team
+        &self.handle.team
     }
 
     #[inline]
     pub(super) fn run(&mut self, request: Request<'_>) -> Result<(), Panic> {
-        // SAFETY: each crew has one count for each slot, this berth holds it, and handing it over
+        // SAFETY: each handle has one count for each slot, this lease holds it, and handing it over
         // releases and acquires.
         unsafe { self.team().run(self.home.map(|(slot, _)| slot), request) }
     }
 }
 
-impl Drop for Berth<'_> {
+impl Drop for SlotLease<'_> {
     #[inline]
     fn drop(&mut self) {
-        let crew = Arc::as_ptr(&self.crew).cast_mut();
-        // This fails if the crew was replaced meanwhile: no other crew can have its address.
+        let handle = Arc::as_ptr(&self.handle).cast_mut();
+        // This fails if the handle was replaced meanwhile: no other handle can have its address.
         // Release: pairs with `take` and `replace`.
-        let put_back =
-            |berth: &AtomicPtr<Crew>| berth.compare_exchange(taken(crew), crew, Release, Relaxed);
-        if !self.home.is_some_and(|(_, berth)| put_back(berth).is_ok()) {
+        let put_back = |lease: &AtomicPtr<TeamHandle>| {
+            lease.compare_exchange(taken(handle), handle, Release, Relaxed)
+        };
+        if !self.home.is_some_and(|(_, lease)| put_back(lease).is_ok()) {
             // SAFETY: the count is still this thread's, and is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.crew) };
+            unsafe { ManuallyDrop::drop(&mut self.handle) };
         }
     }
 }
