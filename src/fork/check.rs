@@ -33,7 +33,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use crate::fork::chain::{Chain, Linked};
-use crate::fork::hooks::Hooks;
+use crate::fork::hooks::Handlers;
 use crate::fork::Generation;
 
 // Every ordering here is Relaxed: each word stands alone, and publishes nothing.
@@ -41,13 +41,11 @@ use crate::fork::Generation;
 static RESOURCES: Chain<Resource> = Chain::new();
 /// A [`Policy`], as one word, so that a fork cannot find it half written.
 static POLICY: AtomicPtr<()> = AtomicPtr::new(Policy::FAIL as *mut ());
-static HOOKS: Hooks = Hooks::new(before, in_parent, in_child);
+static HANDLERS: Handlers = Handlers::new(|| (), in_parent, in_child);
 
 thread_local! {
     /// How many [`ForksAllowed`] this thread holds.
     static GUARDS: Cell<usize> = const { Cell::new(0) };
-    /// Whether this thread's fork is yet to be reported.
-    static IS_NEWS: Cell<bool> = const { Cell::new(false) };
 }
 
 /// What a fork leads to while a [`Resource`] is declared.
@@ -122,7 +120,7 @@ impl Resource {
     /// Inherited through a fork that fails checks.
     const LOST: u32 = 2;
     /// Inherited only through forks that do not.
-    const EXCUSED: u32 = 4;
+    const USABLE: u32 = 4;
 
     /// A resource that does not exist yet. `name` appears in logs and errors.
     pub const fn new(name: &'static str) -> Self {
@@ -141,8 +139,7 @@ impl Resource {
     /// Says that the resource now exists in this process. A child that has built its own calls
     /// this again.
     pub fn declare(&'static self) {
-        // Without the hooks, a child still sees that its generation differs.
-        HOOKS.register();
+        HANDLERS.enable();
         RESOURCES.add(self);
         self.state.store(Generation::current().bits(), Relaxed);
     }
@@ -161,7 +158,7 @@ impl Resource {
     /// checks and with no [`allow_forks`] guard; and in that child's own children.
     pub fn check(&self) -> Result<(), ForkedError> {
         let is_lost = match self.state.load(Relaxed) {
-            Self::ABSENT | Self::EXCUSED => false,
+            Self::ABSENT | Self::USABLE => false,
             Self::LOST => true,
             // Another generation means a fork that ran no hooks, such as `_Fork`.
             bits => {
@@ -232,15 +229,8 @@ impl Drop for ForksAllowed {
     }
 }
 
-extern "C" fn before() {
-    IS_NEWS.set(true);
-}
-
 /// Logs and calls back in the parent, because in the child any lock may be held for ever.
-extern "C" fn in_parent() {
-    if !IS_NEWS.replace(false) {
-        return;
-    }
+fn in_parent() {
     let (policy, generation) = (Policy::for_this_thread(), Generation::current().bits());
     for resource in RESOURCES
         .iter()
@@ -259,17 +249,17 @@ extern "C" fn in_parent() {
     }
 }
 
-extern "C" fn in_child() {
-    let verdict = match Policy::for_this_thread().fails_checks() {
+fn in_child() {
+    let state = match Policy::for_this_thread().fails_checks() {
         true => Resource::LOST,
-        false => Resource::EXCUSED,
+        false => Resource::USABLE,
     };
     for resource in RESOURCES.iter() {
         if !matches!(
             resource.state.load(Relaxed),
             Resource::ABSENT | Resource::LOST
         ) {
-            resource.state.store(verdict, Relaxed);
+            resource.state.store(state, Relaxed);
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use once_cell::race::OnceRef;
 
+use super::hooks;
 use crate::sys;
 
 // Every ordering here is Relaxed: a generation publishes nothing, and within one process the word
@@ -17,7 +18,7 @@ static WORD: OnceRef<'static, AtomicU32> = OnceRef::new();
 static PLAIN_WORD: AtomicU32 = AtomicU32::new(0);
 /// How many generations this process and its ancestors have chosen.
 static CHOSEN: AtomicU32 = AtomicU32::new(0);
-/// The C library's stamp when the last generation was chosen; zero before the first.
+/// The C library's count of full forks (its stamp) when the last generation was chosen; zero before the first.
 static STAMP: AtomicU32 = AtomicU32::new(0);
 
 /// The stamp of the last full fork whose generation was chosen without the hook, or zero.
@@ -33,8 +34,7 @@ const RAW_BIT: u32 = 2;
 pub(crate) struct Generation(u32);
 
 impl Generation {
-    /// This process's generation. The first call registers the fork hook, so no state that is
-    /// labelled with a generation can exist before the hook does.
+    /// This process's generation.
     #[inline]
     pub(crate) fn current() -> Self {
         match WORD.get().map_or(0, |word| word.load(Relaxed)) {
@@ -56,18 +56,17 @@ impl Generation {
         self.0
     }
 
-    /// About how many forks lie between this process and its first ancestor to use the crate.
+    /// About how many forks lie between this process and its first ancestor to load the crate.
     pub(crate) fn depth(self) -> usize {
         (self.0 >> 2) as usize
     }
 
     /// The word that holds `bits()` in this process, and something else in a forked child.
     pub(crate) fn word() -> &'static AtomicU32 {
-        // Racing threads may each register the hook, which is harmless; a lock would not be.
+        // Racing threads may each map a word, which is harmless; a lock would not be.
         WORD.get_or_init(|| {
-            let hooked = sys::fork::on_fork(None, None, in_child);
+            hooks::register();
             let wiped = sys::fork::word_wiped_on_fork();
-            assert!(hooked || wiped.is_some(), "no memory for a fork hook");
             let word = wiped.unwrap_or(&PLAIN_WORD);
             let _ = word.compare_exchange(0, Self::next(false), Relaxed, Relaxed);
             STAMP.store(sys::fork::full_fork_stamp(), Relaxed);
@@ -80,8 +79,8 @@ impl Generation {
     fn choose() -> Self {
         let word = Self::word();
         if word.load(Relaxed) == 0 {
-            // A full fork skips the hook too, if it was already running other libraries' handlers
-            // when the hook was registered. The stamp tells it from a raw one.
+            // This may be a full fork after all: another library's handler may run before our hook,
+            // or this code may have been loaded during the fork. The stamp tells it from a raw one.
             let stamp = sys::fork::full_fork_stamp();
             let next = Self::next(stamp == STAMP.load(Relaxed));
             let chosen = word.compare_exchange(0, next, Relaxed, Relaxed).is_ok();
@@ -96,7 +95,7 @@ impl Generation {
     #[cfg(test)]
     #[allow(dead_code)]
     pub(crate) fn pretend_to_fork() {
-        in_child();
+        advance();
     }
 
     fn next(raw: bool) -> u32 {
@@ -104,8 +103,8 @@ impl Generation {
     }
 }
 
-/// The `pthread_atfork` child hook. It only writes a few words.
-extern "C" fn in_child() {
+/// Gives a forked child its own generation. It only writes a few words.
+pub(super) fn advance() {
     let stamp = sys::fork::full_fork_stamp();
     if stamp != 0 && stamp == STAMP_WITHOUT_HOOK.load(Relaxed) {
         // An earlier handler has run a loop, and the threads that it started are this process's.

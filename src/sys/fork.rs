@@ -2,22 +2,19 @@
 
 use std::sync::atomic::AtomicU32;
 
-pub(crate) type Hook = extern "C" fn();
+type Hook = extern "C" fn();
 
 /// Has the hooks run on the forking thread around every later `fork()`. False if the C library is
 /// out of memory.
-pub(crate) fn on_fork(before: Option<Hook>, in_parent: Option<Hook>, in_child: Hook) -> bool {
-    #[cfg(all(unix, not(target_family = "wasm")))]
-    {
-        let [before, in_parent] = [before, in_parent].map(|hook| hook.map(|hook| hook as _));
-        // SAFETY: the hooks are safe functions. The C library drops them if this code is unloaded.
-        unsafe { libc::pthread_atfork(before, in_parent, Some(in_child)) == 0 }
-    }
-    #[cfg(not(all(unix, not(target_family = "wasm"))))]
-    {
-        let _ = (before, in_parent, in_child);
-        true
-    }
+#[cfg(all(unix, not(target_family = "wasm")))]
+pub(crate) fn on_fork(prepare: Hook, in_parent: Hook, in_child: Hook) -> bool {
+    // SAFETY: the hooks are safe functions. The C library drops them if this code is unloaded.
+    unsafe { libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child)) == 0 }
+}
+
+#[cfg(not(all(unix, not(target_family = "wasm"))))]
+pub(crate) fn on_fork(_prepare: Hook, _in_parent: Hook, _in_child: Hook) -> bool {
+    true
 }
 
 /// A new word, never freed, that reads zero in the child of any fork, even one that runs no hooks.

@@ -1,4 +1,4 @@
-//! Keeps this code mapped while threads or handlers may still run it.
+//! Shared libraries: keeping this code mapped while threads may run it, and finding others' code.
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -54,4 +54,39 @@ fn is_in_executable() -> bool {
 #[cfg(not(target_os = "linux"))]
 fn is_in_executable() -> bool {
     false
+}
+
+/// A shared library that something else has loaded. It stays loaded until this is dropped.
+#[cfg(target_os = "linux")]
+pub(crate) struct Library(std::ptr::NonNull<libc::c_void>);
+
+#[cfg(target_os = "linux")]
+impl Library {
+    /// The library at `path`, if it is loaded. This takes the dynamic loader's lock.
+    pub(crate) fn if_loaded(path: &std::ffi::CStr) -> Option<Self> {
+        // SAFETY: `path` is a C string, and with `RTLD_NOLOAD` no code of the library runs.
+        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        std::ptr::NonNull::new(handle).map(Self)
+    }
+
+    /// The library's function of this name.
+    ///
+    /// # Safety
+    ///
+    /// `F` must be that function's pointer type, and the result must not outlive the library.
+    pub(crate) unsafe fn function<F: Copy>(&self, name: &std::ffi::CStr) -> Option<F> {
+        // SAFETY: the handle is open, and the caller vouches for the type.
+        unsafe {
+            let address = libc::dlsym(self.0.as_ptr(), name.as_ptr());
+            (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Drop for Library {
+    fn drop(&mut self) {
+        // SAFETY: the handle is open, and is not used again.
+        unsafe { libc::dlclose(self.0.as_ptr()) };
+    }
 }

@@ -3,6 +3,7 @@
 
 pub(crate) mod cache;
 pub(crate) mod clock;
+#[allow(dead_code)] // Until the pool has a `CpuSet` of its own.
 pub(crate) mod cpus;
 pub(crate) mod env;
 pub(crate) mod float;
@@ -13,14 +14,14 @@ pub(crate) mod futex;
 pub(crate) mod process;
 
 #[cfg(unix)]
-mod library;
+pub(crate) mod library;
 #[cfg(unix)]
 pub(crate) use library::pin_library;
 
 #[cfg(not(unix))]
 pub(crate) fn pin_library() {}
 
-#[cfg_attr(not(unix), path = "thread_std.rs")]
+#[allow(dead_code)] // Until the runtime starts its workers with `spawn_worker`.
 pub(crate) mod thread;
 
 /// Whether this target can start a thread at all.

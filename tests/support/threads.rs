@@ -82,13 +82,23 @@ pub fn affinity() -> Vec<usize> {
     }
 }
 
-/// Does to this thread what `taskset` with one processor would.
+/// Does to this thread and the main one what `taskset` with one processor would.
 pub fn keep_one_processor() {
+    let first = affinity()[0];
+    bind(0, first);
+    bind(std::process::id(), first);
+}
+
+/// Confines a thread to one processor. The id 0 means the caller.
+pub fn bind(thread: u32, cpu: usize) {
     // SAFETY: all zeroes is a valid set, and it is valid for the size given.
     unsafe {
         let mut set = std::mem::zeroed();
-        libc::CPU_SET(affinity()[0], &mut set);
-        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
+        libc::CPU_SET(cpu, &mut set);
+        assert_eq!(
+            libc::sched_setaffinity(thread as _, size_of_val(&set), &set),
+            0
+        );
     }
 }
 

@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
 
-use super::forks::ForkWatch;
 use super::heap::Heap;
 use super::protocol::{Quota, SegmentId, SharedMemory};
+use crate::fork::watch::ForkWatch;
 use crate::fork::{ForkLocal, Generation};
 use crate::sync::lock;
 use crate::sys::process::memory::{Access, Mapping, MemoryFile};

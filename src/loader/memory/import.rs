@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
-use super::forks::ForkWatch;
 use super::protocol::{Quota, SegmentId, SegmentReleases, SegmentUpdate, SharedMemory};
+use crate::fork::watch::ForkWatch;
 use crate::fork::Generation;
 use crate::process::{Attachment, MessageError};
 use crate::sync::lock;

@@ -18,7 +18,6 @@
 mod arena;
 mod array;
 mod export;
-mod forks;
 mod heap;
 mod import;
 mod protocol;
