@@ -2,16 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::convert::Infallible;
-use std::mem::{self, MaybeUninit};
-use std::ops::{ControlFlow, Range};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::ops::ControlFlow;
 
-use super::run::{Loop, Options};
-use super::source::sealed::Key;
-use super::source::slices::RawSlice;
+use super::buffer::Buffer;
+use super::run::Loop;
 use super::source::Indexed;
-
-const WORD: usize = usize::BITS as usize;
 
 impl<I: Indexed> Loop<'_, I> {
     /// Maps each item, and returns the results in the items' order. Each is written straight to
@@ -35,116 +30,54 @@ impl<I: Indexed> Loop<'_, I> {
     #[must_use]
     pub fn collect<T: Send>(self, map: impl Fn(I::Item) -> T + Sync) -> Vec<T> {
         let Self { items, options } = self;
-        fill(options, items.count(), move |run, key, output| {
-            let visit = |_, item| {
-                // SAFETY: an indexed source yields one item for each number in the run.
-                unsafe { output.push(map(item)) };
+        let results = Buffer::vacant(items.count());
+        let slots = results.slots();
+        options.run(items.count(), move |run, key| {
+            let visit = |index, item| {
+                let result = map(item);
+                // SAFETY: an indexed source yields each number of the run once.
+                unsafe { slots.put(index, result) };
                 ControlFlow::<Infallible>::Continue(())
             };
             // SAFETY: the runs are disjoint and in range, and the source is used for no other loop.
             let _ = unsafe { items.drive(run, key, visit) };
-        })
-    }
-}
-
-/// Builds a vector of `count` values. `body` pushes one for each number in its run.
-#[inline]
-pub(super) fn fill<T: Send>(
-    options: Options<'_>,
-    count: usize,
-    body: impl Fn(Range<usize>, Key, &mut Output<'_, '_, T>) + Sync,
-) -> Vec<T> {
-    let mut values = Vec::with_capacity(count);
-    let tracked = if mem::needs_drop::<T>() { count } else { 0 };
-    let partial = Partial {
-        places: RawSlice::new(&mut values.spare_capacity_mut()[..count]),
-        written: (0..tracked.div_ceil(WORD)).map(|_| 0.into()).collect(),
-    };
-    let shared = &partial;
-    options.run(count, move |run, key| {
-        let mut output = Output {
-            partial: shared,
-            // SAFETY: the run is in range.
-            next: unsafe { shared.places.at(run.start) }.as_ptr(),
-            written: run.start..run.start,
-        };
-        body(run.clone(), key, &mut output);
-        assert!(output.written.end == run.end);
-    });
-    partial.keep();
-    // SAFETY: no task panicked, so the runs covered the vector, and each was written to its end.
-    unsafe { values.set_len(count) };
-    values
-}
-
-/// A vector under construction. Dropping it drops the values written so far.
-struct Partial<'a, T> {
-    places: RawSlice<&'a mut [MaybeUninit<T>]>,
-    /// A bit for each place that holds a value; empty if `T` needs no drop. It takes no lock, which
-    /// a task that forks could inherit held. Relaxed: it is read only after the loop has ended.
-    written: Vec<AtomicUsize>,
-}
-
-impl<T> Partial<'_, T> {
-    fn mark(&self, Range { mut start, end }: Range<usize>) {
-        while start < end {
-            let bits = (end - start).min(WORD - start % WORD);
-            let mask = usize::MAX >> (WORD - bits) << (start % WORD);
-            self.written[start / WORD].fetch_or(mask, Relaxed);
-            start += bits;
-        }
+        });
+        // SAFETY: no task panicked, so the runs covered every slot.
+        unsafe { results.into_vec() }
     }
 
-    fn keep(mut self) {
-        self.written.clear();
-    }
-}
-
-impl<T> Drop for Partial<'_, T> {
-    fn drop(&mut self) {
-        for (word, bits) in self.written.iter_mut().enumerate() {
-            for bit in (0..WORD).filter(|bit| *bits.get_mut() >> bit & 1 == 1) {
-                // SAFETY: the value was written, and no task is running.
-                unsafe {
-                    self.places
-                        .at(word * WORD + bit)
-                        .cast::<T>()
-                        .drop_in_place()
-                };
-            }
-        }
-    }
-}
-
-/// Writes one run's values into a [`Partial`], and records them there when it is dropped.
-pub(super) struct Output<'a, 'b, T> {
-    partial: &'a Partial<'b, T>,
-    next: *mut MaybeUninit<T>,
-    written: Range<usize>,
-}
-
-impl<T> Output<'_, '_, T> {
-    /// Writes the run's next value.
+    /// Like [`collect`](Self::collect), for a `map` that can fail. It stops early if one does, and
+    /// drops the results so far.
     ///
-    /// # Safety
+    /// ```
+    /// use forkpool::over;
     ///
-    /// It is called at most once for each number in the run.
+    /// let parse = |text: &&str| text.parse::<u8>();
+    /// assert_eq!(over(&["1", "2"]).try_collect(parse), Ok(vec![1, 2]));
+    /// assert!(over(&["1", "two"]).try_collect(parse).is_err());
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The error of the lowest item that fails, as from [`try_for_each`](Self::try_for_each).
+    ///
+    /// # Panics
+    ///
+    /// As [`collect`](Self::collect) does.
     #[inline]
-    pub(super) unsafe fn push(&mut self, value: T) {
-        // SAFETY: the place is within this run, which no other thread has.
-        unsafe {
-            (*self.next).write(value);
-            self.next = self.next.add(1);
-        }
-        self.written.end += 1;
-    }
-}
-
-impl<T> Drop for Output<'_, '_, T> {
-    #[inline]
-    fn drop(&mut self) {
-        if mem::needs_drop::<T>() {
-            self.partial.mark(self.written.clone());
-        }
+    pub fn try_collect<T: Send, E: Send>(
+        self,
+        map: impl Fn(I::Item) -> Result<T, E> + Sync,
+    ) -> Result<Vec<T>, E> {
+        let results = Buffer::vacant(self.items.count());
+        let slots = results.slots();
+        self.enumerate().try_for_each(move |(index, item)| {
+            let result = map(item)?;
+            // SAFETY: each number below the count comes at most once.
+            unsafe { slots.put(index, result) };
+            Ok(())
+        })?;
+        // SAFETY: no task failed, so every item ran.
+        Ok(unsafe { results.into_vec() })
     }
 }

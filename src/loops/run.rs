@@ -7,15 +7,17 @@ use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
+use super::source::convert::IntoSource;
 use super::source::sealed::Key;
-use super::source::{Items, Source};
+use super::source::Items;
 use crate::fork::Generation;
 use crate::pool::{global, Controls, Pool};
 use crate::runtime::Task;
 use crate::sync::Padded;
 use crate::sys::float::{Mode, ModeGuard};
 
-/// Starts a loop over `source` on the global pool.
+/// Starts a loop over `source` on the global pool. A range of indices, a slice or a vector
+/// will do as a source: see [`IntoSource`].
 ///
 /// ```
 /// use forkpool::{chunks, chunks_mut, over};
@@ -28,16 +30,16 @@ use crate::sys::float::{Mode, ModeGuard};
 /// assert_eq!(output[4095], 4.0);
 /// ```
 #[inline]
-pub fn over<I: Items>(source: Source<I>) -> Loop<'static, I> {
+pub fn over<I: Items>(source: impl IntoSource<Items = I>) -> Loop<'static, I> {
     global().over(source)
 }
 
 impl Pool {
     /// Starts a loop over `source` on this pool. See [`over`].
     #[inline]
-    pub fn over<I: Items>(&self, source: Source<I>) -> Loop<'_, I> {
+    pub fn over<I: Items>(&self, source: impl IntoSource<Items = I>) -> Loop<'_, I> {
         Loop {
-            items: source.0,
+            items: source.into_source().0,
             options: Options {
                 pool: self,
                 controls: Controls {
@@ -66,7 +68,7 @@ pub struct Loop<'p, I> {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Options<'p> {
-    pool: &'p Pool,
+    pub pool: &'p Pool,
     controls: Controls,
     pub grain: usize,
     pub float_mode: FloatMode,

@@ -1,7 +1,9 @@
 //! The parts of an ndarray are those that its own slicing gives, whatever the strides.
 
-use forkpool::{array_tiles, array_tiles_mut, axis_chunks, axis_chunks_mut, chunks_mut, tiles};
-use ndarray::{arr0, s, Array, Array2, ArrayD, ArrayViewD, Axis, Slice};
+use forkpool::{
+    array_tiles, array_tiles_mut, axis_chunks, axis_chunks_mut, chunks_mut, over, tiles,
+};
+use ndarray::{arr0, s, Array, Array2, ArrayD, ArrayRef, ArrayViewD, Axis, Dimension, Slice};
 
 use crate::cases::{assert_panics, cases, cells, Case};
 use crate::support::isolated;
@@ -27,6 +29,36 @@ fn place(view: ArrayViewD<'_, u8>) -> (Vec<usize>, Vec<usize>) {
 }
 
 isolated! {
+    fn an_array_ref_is_an_argument() {
+        fn add<D: Dimension>(output: &mut ArrayRef<i32, D>, input: &ArrayRef<i32, D>) {
+            over(axis_chunks_mut(output, Axis(0), 2).zip(axis_chunks(input, Axis(0), 2)))
+                .for_each(|(mut output, input)| output += &input);
+        }
+        let (mut output, input) = (Array2::ones((3, 5)), Array2::from_elem((3, 5), 4));
+        add(&mut output, &input);
+        assert_eq!(output, Array2::from_elem((3, 5), 5));
+        assert_eq!(axis_chunks_mut(&mut *output, Axis(1), 2).len(), 3);
+    }
+
+    fn whatever_converts_into_a_view_is_an_argument() {
+        fn count<'a, D: Dimension>(array: impl Into<ndarray::ArrayView<'a, u8, D>>) -> usize {
+            axis_chunks(array, Axis(0), 2).len()
+        }
+        let array = Array2::zeros((4, 6));
+        assert_eq!(count(&array), 2);
+        assert_eq!(axis_chunks::<u8, ndarray::Ix2>(&array, Axis(1), 2).len(), 3);
+        assert_eq!(axis_chunks(&vec![0; 5], Axis(0), 2).len(), 3);
+
+        // A nested array has views of one axis and of two. The size or the task says which.
+        let mut nested = [[1; 4]; 6];
+        assert_eq!(array_tiles_mut(&mut nested, [2, 2]).len(), 6);
+        let sum = |rows: ndarray::ArrayView2<'_, i32>| rows.sum();
+        assert_eq!(
+            over(axis_chunks(&nested, Axis(0), 3)).collect(sum),
+            [12, 12]
+        );
+    }
+
     fn axis_chunks_are_those_of_the_serial_iterator() {
         cases(60, |case| {
             let mut array = strided(case);

@@ -5,31 +5,8 @@ use std::sync::atomic::{AtomicIsize, Ordering::SeqCst};
 use forkpool::{indices, Pool};
 
 use crate::cases::{assert_panics, cases, fail};
+use crate::live::{all_are, counts, Live};
 use crate::support::isolated;
-
-/// Counts itself in a cell for as long as it lives.
-struct Live<'a>(&'a AtomicIsize);
-
-impl<'a> Live<'a> {
-    fn new(count: &'a AtomicIsize) -> Self {
-        count.fetch_add(1, SeqCst);
-        Self(count)
-    }
-}
-
-impl Drop for Live<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, SeqCst);
-    }
-}
-
-fn counts(len: usize) -> Vec<AtomicIsize> {
-    (0..len).map(|_| 0.into()).collect()
-}
-
-fn all_are(counts: &[AtomicIsize], expected: isize) -> bool {
-    counts.iter().all(|count| count.load(SeqCst) == expected)
-}
 
 isolated! {
     fn results_are_in_order_and_belong_to_the_caller() {
@@ -64,6 +41,29 @@ isolated! {
                 case.over(indices(live.len()))
                     .map_reduce(|| unreachable!(), build, |a, _| a)
             });
+            assert!(all_are(&live, 0));
+        });
+    }
+
+    fn try_collect_gives_every_result_or_the_lowest_error_and_drops_the_rest() {
+        cases(40, |case| {
+            let live = counts(case.extent(3000));
+            let bad = [(); 2].map(|()| case.random.below(2 * live.len() + 1));
+            let result = case.over(indices(live.len())).try_collect(|i| {
+                let value = (i, Live::new(&live[i]));
+                if bad.contains(&i) {
+                    Err(value)
+                } else {
+                    Ok(value)
+                }
+            });
+            let lowest = bad.into_iter().filter(|&i| i < live.len()).min();
+            assert_eq!(result.as_ref().err().map(|error| error.0), lowest);
+            if let Ok(values) = &result {
+                assert!(values.iter().map(|value| value.0).eq(0..live.len()));
+                assert!(all_are(&live, 1));
+            }
+            drop(result);
             assert!(all_are(&live, 0));
         });
     }

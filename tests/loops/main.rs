@@ -4,10 +4,12 @@
 mod support;
 
 mod cases;
+mod live;
 
 #[cfg(feature = "ndarray")]
 mod arrays;
 mod collecting;
+mod consuming;
 mod controls;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod denormals;
@@ -18,3 +20,5 @@ mod matrices;
 mod reducing;
 mod scratch;
 mod slices;
+mod spellings;
+mod tree_reducing;

@@ -13,6 +13,22 @@ pub fn place<T>(piece: &[T]) -> (usize, usize) {
 }
 
 isolated! {
+    fn exact_chunks_are_those_of_the_serial_iterator() {
+        cases(40, |case| {
+            let (mut data, len) = (vec![0_u8; case.extent(500)], case.size(20));
+            let place = |chunk: &[u8]| (chunk.as_ptr() as usize, chunk.len());
+            let expected: Vec<_> = data.chunks_exact(len).map(place).collect();
+            let source = forkpool::chunks_exact(&data, len);
+            assert_eq!(case.over(source).collect(place), expected);
+
+            case.over(forkpool::chunks_exact_mut(&mut data, len))
+                .for_each(|chunk| chunk.iter_mut().for_each(|x| *x += 1));
+            let (covered, remainder) = data.split_at(expected.len() * len);
+            assert!(covered.iter().all(|&x| x == 1) && remainder.iter().all(|&x| x == 0));
+        });
+        assert_panics("must not be zero", || forkpool::chunks_exact(&[1], 0));
+    }
+
     fn each_element_is_lent_once() {
         cases(30, |case| {
             let mut data: Vec<usize> = (0..case.extent(2000)).collect();

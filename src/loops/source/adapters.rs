@@ -1,8 +1,10 @@
 //! Sources made from other sources.
 #![allow(unsafe_code)]
 
+use std::fmt;
 use std::ops::{ControlFlow, Range};
 
+use super::convert::IntoSource;
 use super::grid::indices;
 use super::sealed::{Key, Sealed};
 use super::{drive_in_order_method, Indexed, Items, Source};
@@ -27,8 +29,9 @@ impl<I: Indexed> Source<I> {
     #[track_caller]
     pub fn zip<J: Indexed>(
         self,
-        other: Source<J>,
+        other: impl IntoSource<Items = J>,
     ) -> Source<impl Indexed<Item = (I::Item, J::Item)>> {
+        let other = other.into_source();
         let (left, right) = (self.len(), other.len());
         assert!(
             left == right,
@@ -45,6 +48,34 @@ impl<I: Indexed> Source<I> {
 }
 
 impl<I: Items> Source<I> {
+    /// Turns each item into another, on the thread that runs it. This is how a crate offers its
+    /// own views as a source, with no `unsafe`:
+    ///
+    /// ```
+    /// use forkpool::{chunks_exact_mut, over, Indexed, Source};
+    ///
+    /// struct Pixel<'a>(&'a mut [u8]);
+    ///
+    /// fn pixels(image: &mut [u8]) -> Source<impl Indexed<Item = Pixel<'_>>> {
+    ///     chunks_exact_mut(image, 3).map(Pixel)
+    /// }
+    ///
+    /// let mut image = [1, 2, 3, 4, 5, 6];
+    /// over(pixels(&mut image)).for_each(|pixel| pixel.0.reverse());
+    /// assert_eq!(image, [3, 2, 1, 6, 5, 4]);
+    /// ```
+    ///
+    /// Threads share `map`, so it must be `Sync`:
+    ///
+    /// ```compile_fail,E0277
+    /// let count = std::cell::Cell::new(0);
+    /// let _ = forkpool::indices(8).map(|i| count.set(i));
+    /// ```
+    #[inline]
+    pub fn map<T, F: Fn(I::Item) -> T + Sync>(self, map: F) -> Source<Mapped<I, F>> {
+        Source(Mapped { items: self.0, map })
+    }
+
     /// Pairs each item with the [`Thread`] that runs it.
     ///
     /// ```
@@ -133,5 +164,56 @@ impl<I: Indexed> Indexed for WithThread<I> {
     unsafe fn take(&self, (thread, position): &mut Self::Position) -> Self::Item {
         // SAFETY: the conditions are the same.
         (*thread, unsafe { self.0.take(position) })
+    }
+}
+
+/// The items of [`Source::map`]. They are [`Indexed`] if the inner ones are.
+pub struct Mapped<I, F> {
+    items: I,
+    map: F,
+}
+
+impl<I, F> fmt::Debug for Mapped<I, F> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Mapped").finish_non_exhaustive()
+    }
+}
+
+impl<I, F> Sealed for Mapped<I, F> {}
+
+impl<I: Items, T, F: Fn(I::Item) -> T + Sync> Items for Mapped<I, F> {
+    type Item = T;
+    const MERGES: bool = I::MERGES;
+
+    #[inline]
+    fn count(&self) -> usize {
+        self.items.count()
+    }
+
+    #[inline]
+    unsafe fn drive<B>(
+        &self,
+        run: Range<usize>,
+        key: Key,
+        mut visit: impl FnMut(usize, T) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        let mapped = |index, item| visit(index, (self.map)(item));
+        // SAFETY: the conditions are the same.
+        unsafe { self.items.drive(run, key, mapped) }
+    }
+}
+
+impl<I: Indexed, T, F: Fn(I::Item) -> T + Sync> Indexed for Mapped<I, F> {
+    type Position = I::Position;
+
+    #[inline]
+    fn seek(&self, index: usize, key: Key) -> I::Position {
+        self.items.seek(index, key)
+    }
+
+    #[inline]
+    unsafe fn take(&self, position: &mut I::Position) -> T {
+        // SAFETY: the conditions are the same.
+        (self.map)(unsafe { self.items.take(position) })
     }
 }

@@ -10,7 +10,7 @@ use super::{drive_in_order_method, Indexed, Items, Source};
 /// The indices `0..count`.
 #[inline]
 pub fn indices(count: usize) -> Source<impl Indexed<Item = usize>> {
-    Source(Indices(count))
+    Source(Indices { first: 0, count })
 }
 
 /// Every index of a grid with these extents, with the last axis varying fastest.
@@ -106,7 +106,12 @@ impl<const N: usize> Tile<N> {
     }
 }
 
-struct Indices(usize);
+/// `count` consecutive indices, the last of which fits in `usize`.
+#[derive(Debug)]
+pub struct Indices {
+    pub(super) first: usize,
+    pub(super) count: usize,
+}
 
 impl Sealed for Indices {}
 
@@ -115,7 +120,7 @@ impl Items for Indices {
 
     #[inline]
     fn count(&self) -> usize {
-        self.0
+        self.count
     }
 
     drive_in_order_method!();
@@ -126,12 +131,13 @@ impl Indexed for Indices {
 
     #[inline]
     fn seek(&self, index: usize, _: Key) -> usize {
-        index
+        self.first + index
     }
 
     #[inline]
     unsafe fn take(&self, position: &mut usize) -> usize {
-        std::mem::replace(position, *position + 1)
+        // It can wrap only past the last index.
+        std::mem::replace(position, position.wrapping_add(1))
     }
 }
 

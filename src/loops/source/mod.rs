@@ -4,9 +4,11 @@
 pub(super) mod adapters;
 #[cfg(feature = "ndarray")]
 pub(super) mod arrays;
+pub(super) mod convert;
 pub(super) mod grid;
 pub(super) mod matrix;
 mod multi_index;
+pub(super) mod owned;
 pub(super) mod slices;
 
 use std::fmt;
@@ -20,9 +22,11 @@ use crate::runtime::Thread;
 /// |---|---|
 /// | indices | [`indices`](crate::indices), [`grid`](crate::grid) |
 /// | tiles of indices | [`tiles`](crate::tiles), [`dynamic_tiles`](crate::dynamic_tiles) |
-/// | pieces of a slice | [`elements`](crate::elements), [`chunks`](crate::chunks), and their `_mut` forms |
+/// | pieces of a slice | [`elements`](crate::elements), [`chunks`](crate::chunks), [`chunks_exact`](crate::chunks_exact), and their `_mut` forms |
+/// | the elements of a vector, by value | [`into_elements`](crate::into_elements) |
 /// | pieces of a matrix | [`rows`](crate::rows), [`rows_mut`](crate::rows_mut), [`tiles_mut`](crate::tiles_mut) |
 /// | pieces of an ndarray, with the feature `ndarray` | `axis_chunks`, `array_tiles`, and their `_mut` forms |
+/// | views of your own | any of these, then [`map`](Self::map) |
 ///
 /// A source runs once, so no piece is handed out twice:
 ///
@@ -119,6 +123,22 @@ pub trait Indexed: Items {
     /// There is such an item, and it has not been taken before.
     #[doc(hidden)]
     unsafe fn take(&self, position: &mut Self::Position) -> Self::Item;
+}
+
+/// The items of `run`, in order. Those that the iterator does not reach stay in the source.
+///
+/// # Safety
+///
+/// As for [`Items::drive`].
+#[inline]
+pub(super) unsafe fn take_run<I: Indexed>(
+    items: &I,
+    run: Range<usize>,
+    key: Key,
+) -> impl Iterator<Item = I::Item> + '_ {
+    let mut position = items.seek(run.start, key);
+    // SAFETY: it is called at most once for each item of the run, which is this call's alone.
+    run.map(move |_| unsafe { items.take(&mut position) })
 }
 
 /// [`Items::drive`], for any indexed source.

@@ -15,7 +15,7 @@ use super::{drive_in_order_method, Indexed, Items, Source};
 /// ```
 #[inline]
 pub fn elements<T: Sync>(data: &[T]) -> Source<impl Indexed<Item = &T>> {
-    Source(Elements(RawSlice::new(data)))
+    Source(Elements::new(data))
 }
 
 /// A mutable reference to each element. They may be `MaybeUninit`, as in every source.
@@ -33,7 +33,7 @@ pub fn elements<T: Sync>(data: &[T]) -> Source<impl Indexed<Item = &T>> {
 /// ```
 #[inline]
 pub fn elements_mut<T: Send>(data: &mut [T]) -> Source<impl Indexed<Item = &mut T>> {
-    Source(Elements(RawSlice::new(data)))
+    Source(Elements::new(data))
 }
 
 /// Shared pieces of `chunk_len` elements. Only the last may be shorter.
@@ -70,8 +70,40 @@ pub fn chunks_mut<T: Send>(
     Source(Pieces::chunks(data, chunk_len))
 }
 
+/// Shared pieces of exactly `chunk_len` elements. As with [`slice::chunks_exact`], the last
+/// `data.len() % chunk_len` elements are left out.
+///
+/// # Panics
+///
+/// If `chunk_len` is 0.
+#[inline]
+#[track_caller]
+pub fn chunks_exact<T: Sync>(data: &[T], chunk_len: usize) -> Source<impl Indexed<Item = &[T]>> {
+    Source(Pieces::chunks(data, chunk_len).without_remainder())
+}
+
+/// Like [`chunks_exact`], but mutable. The elements that are left out stay as they are.
+///
+/// ```
+/// let mut data = [1, 2, 3, 4, 5];
+/// forkpool::over(forkpool::chunks_exact_mut(&mut data, 2)).for_each(|pair| pair.swap(0, 1));
+/// assert_eq!(data, [2, 1, 4, 3, 5]);
+/// ```
+///
+/// # Panics
+///
+/// If `chunk_len` is 0.
+#[inline]
+#[track_caller]
+pub fn chunks_exact_mut<T: Send>(
+    data: &mut [T],
+    chunk_len: usize,
+) -> Source<impl Indexed<Item = &mut [T]>> {
+    Source(Pieces::chunks(data, chunk_len).without_remainder())
+}
+
 /// `&[T]` or `&mut [T]`, so that each source is written once for both.
-pub(in crate::loops) trait Slice: Sized {
+pub trait Slice: Sized {
     type Element;
     type Reference;
 
@@ -117,7 +149,7 @@ impl_slice!(as_ref);
 impl_slice!(as_mut, mut);
 
 /// A borrowed slice held as a raw pointer, so that threads can take disjoint parts of it.
-pub(in crate::loops) struct RawSlice<S: Slice> {
+pub(super) struct RawSlice<S: Slice> {
     raw: NonNull<[S::Element]>,
     borrow: PhantomData<S>,
 }
@@ -129,7 +161,7 @@ unsafe impl<S: Slice + Send> Send for RawSlice<S> {}
 
 impl<S: Slice> RawSlice<S> {
     #[inline]
-    pub(in crate::loops) fn new(slice: S) -> Self {
+    pub(super) fn new(slice: S) -> Self {
         Self {
             raw: slice.into_raw(),
             borrow: PhantomData,
@@ -145,13 +177,22 @@ impl<S: Slice> RawSlice<S> {
     ///
     /// `offset` is at most the length.
     #[inline]
-    pub(in crate::loops) unsafe fn at(&self, offset: usize) -> NonNull<S::Element> {
+    pub(super) unsafe fn at(&self, offset: usize) -> NonNull<S::Element> {
         // SAFETY: it stays within the slice.
         unsafe { self.raw.cast().add(offset) }
     }
 }
 
-struct Elements<S: Slice>(RawSlice<S>);
+/// A reference to each element of a slice.
+#[allow(missing_debug_implementations)] // Users cannot name it.
+pub struct Elements<S: Slice>(RawSlice<S>);
+
+impl<S: Slice> Elements<S> {
+    #[inline]
+    pub(super) fn new(slice: S) -> Self {
+        Self(RawSlice::new(slice))
+    }
+}
 
 impl<S: Slice> Sealed for Elements<S> {}
 
@@ -212,6 +253,13 @@ impl<S: Slice> Pieces<S> {
         let count = data.len().div_ceil(len);
         // SAFETY: the last chunk starts before the end.
         unsafe { Self::new(data, count, len, len) }
+    }
+
+    /// Leaves out the last of the chunks if it is short.
+    #[inline]
+    fn without_remainder(mut self) -> Self {
+        self.count = self.count.min(self.data.len() / self.len);
+        self
     }
 }
 

@@ -1,6 +1,8 @@
 //! Sources that hand out the disjoint parts of an ndarray.
 #![allow(unsafe_code)]
 
+mod argument;
+
 use std::marker::PhantomData;
 
 use ndarray::{
@@ -8,24 +10,26 @@ use ndarray::{
     Slice,
 };
 
+use self::argument::{ArrayDim, IntoView, IntoViewMut};
 use super::multi_index;
 use super::sealed::{Key, Sealed};
 use super::{drive_in_order_method, Indexed, Items, Source};
 
 /// Views of `chunk_len` positions on `axis`, and of the whole of every other axis. Only the last
-/// may be shorter. `array` is a view or a reference, with any strides.
+/// may be shorter. `array` has any strides, and is a `&ArrayRef` or anything that converts into an
+/// [`ArrayView`]: a view, or a reference to an array or a slice.
 ///
 /// # Panics
 ///
 /// If the array has no such axis, or `chunk_len` is 0.
 #[inline]
 #[track_caller]
-pub fn axis_chunks<'a, T: Sync + 'a, D: Dimension>(
-    array: impl Into<ArrayView<'a, T, D>>,
+pub fn axis_chunks<'a, T: Sync + 'a, D: ArrayDim>(
+    array: impl IntoView<'a, T, D>,
     axis: Axis,
     chunk_len: usize,
-) -> Source<impl Indexed<Item = ArrayView<'a, T, D>>> {
-    Source(Parts::along(array.into(), axis, chunk_len))
+) -> Source<impl Indexed<Item = ArrayView<'a, T, D::Dim>>> {
+    Source(Parts::along(array.view_of(), axis, chunk_len))
 }
 
 /// Like [`axis_chunks`], but mutable.
@@ -53,16 +57,18 @@ pub fn axis_chunks<'a, T: Sync + 'a, D: Dimension>(
 /// As [`axis_chunks`] does.
 #[inline]
 #[track_caller]
-pub fn axis_chunks_mut<'a, T: Send + 'a, D: Dimension>(
-    array: impl Into<ArrayViewMut<'a, T, D>>,
+pub fn axis_chunks_mut<'a, T: Send + 'a, D: ArrayDim>(
+    array: impl IntoViewMut<'a, T, D>,
     axis: Axis,
     chunk_len: usize,
-) -> Source<impl Indexed<Item = ArrayViewMut<'a, T, D>>> {
-    Source(Parts::along(array.into(), axis, chunk_len))
+) -> Source<impl Indexed<Item = ArrayViewMut<'a, T, D::Dim>>> {
+    Source(Parts::along(array.view_of(), axis, chunk_len))
 }
 
 /// Views of tiles of `size`, cut short at the far edges. `array` is a view or a reference, with any
-/// strides. The tiles come in the order of [`tiles`](crate::tiles), so a zip with those tells each
+/// strides; of an `ArrayRef`, pass `view()` or `view_mut()`.
+///
+/// The tiles come in the order of [`tiles`](crate::tiles), so a zip with those tells each
 /// task where it is.
 ///
 /// # Panics
