@@ -10,6 +10,8 @@
 //! assert_eq!(squares[9_999], 9_999 * 9_999);
 //! ```
 //!
+//! The [`guide`] is the manual, with the guarantees and the limits.
+//!
 //! | To | Use |
 //! |---|---|
 //! | run a simple loop | [`parallelize_1d`], [`parallelize_1d_tile_1d`], [`parallelize_chunks_mut`] |
@@ -43,6 +45,7 @@ mod sys;
 
 mod error;
 mod fork;
+pub mod guide;
 mod loops;
 mod pool;
 mod runtime;
@@ -101,23 +104,3 @@ pub mod __process {
     pub use crate::process::fuzzing;
     pub use crate::process::{serve_before_main, Declaration, Link, Message};
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/recipes.md")]
-struct Recipes;
-
-#[cfg(all(doctest, target_os = "linux", feature = "invoke"))]
-#[doc = include_str!("../docs/invoker.md")]
-struct InvokerManual;
-
-#[cfg(all(doctest, target_os = "linux", feature = "loader"))]
-#[doc = include_str!("../docs/loader.md")]
-struct LoaderManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/forks.md")]
-struct Forks;
