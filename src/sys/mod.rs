@@ -10,6 +10,8 @@ pub(crate) mod float;
 pub(crate) mod fork;
 #[cfg(target_os = "linux")]
 pub(crate) mod futex;
+#[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]
+pub(crate) mod overflow;
 #[cfg(all(target_os = "linux", feature = "invoke"))]
 pub(crate) mod process;
 

@@ -49,6 +49,7 @@ fn serve(marker: WorkerMarker) {
     marker.remove_from_env();
     current::set_name(c"forkpool-worker");
     current::ignore_output_signals();
+    crate::sys::overflow::report_stack_overflows();
     let sender = &*Box::leak(Box::new(FrameSender::new(socket)));
     panic::install_hook(sender);
     // The hook has printed the panic. Nothing may unwind into the host's `main`, or a constructor.
