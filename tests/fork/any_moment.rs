@@ -80,8 +80,6 @@ isolated! {
         }
     }
 
-    /// glibc runs no hook that is registered while a fork is in other libraries' handlers. Before
-    /// 2.36 it makes the registration wait instead.
     fn the_first_use_may_come_while_a_fork_is_being_prepared() {
         static PREPARING: AtomicBool = AtomicBool::new(false);
         static USED: AtomicBool = AtomicBool::new(false);

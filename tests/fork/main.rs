@@ -7,6 +7,7 @@ mod support;
 
 mod any_moment;
 mod generations;
+mod hooks;
 mod limits;
 mod odd_forks;
 #[allow(dead_code)]

@@ -110,7 +110,7 @@ isolated! {
         extern "C" fn run_a_loop() {
             assert_each_once(global(), 200);
         }
-        // SAFETY: the handlers are safe functions. These run before the pool's hook in the child.
+        // SAFETY: the handlers are safe functions.
         unsafe { libc::pthread_atfork(Some(run_a_loop), Some(run_a_loop), Some(run_a_loop)) };
         set_thread_count(3).unwrap();
         assert_full_width(global(), 3);
