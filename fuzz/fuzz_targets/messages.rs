@@ -31,9 +31,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     messages(data);
     let _ = decode::<Serde<Vec<Loose>>>(data);
     if let Ok(tree) = decode::<Serde<Tree>>(data) {
-        match decode::<Serde<Tree>>(&encode(&tree)) {
+        match encode(&tree).and_then(|bytes| decode::<Serde<Tree>>(&bytes)) {
             Ok(again) => assert_eq!(again, tree),
-            // A struct read from a sequence is written as a map, which may be one level too deep.
+            // The reader's limit on depth is looser than the writer's.
             Err(error) => assert!(error.to_string().contains("nested"), "{error}"),
         }
     }

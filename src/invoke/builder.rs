@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::time::Duration;
 
+use super::cancel::CancelCheck;
 use super::invoker::Invoker;
 use super::settings::InvokerSettings;
 use crate::process::Launcher;
@@ -50,6 +51,9 @@ impl InvokerBuilder {
 
     /// How long a function's `setup` block may take, in a call that has a deadline. Past it the
     /// call ends with [`CallError::Timeout`](super::CallError::Timeout). The default is 30 s.
+    ///
+    /// Dropping the call's set-up, arguments and result gets as long again. Past that the worker is
+    /// killed, and the result stands.
     pub fn setup_timeout(mut self, timeout: Duration) -> Self {
         self.0.setup_timeout = timeout;
         self
@@ -62,7 +66,9 @@ impl InvokerBuilder {
     }
 
     /// Caps each worker's private writable memory (`RLIMIT_DATA`): its heap, its anonymous
-    /// mappings and the stacks of its threads, touched or not. By default there is no cap.
+    /// mappings and the stacks of the threads that it starts itself, touched or not. The stacks of
+    /// this crate's pools come on top, so the cap does not depend on the number of cores. By
+    /// default there is none.
     ///
     /// An allocation past the cap fails. In Rust code that aborts the worker, which gives
     /// [`CallError::Signaled`](super::CallError::Signaled) with `SIGABRT`.
@@ -82,6 +88,48 @@ impl InvokerBuilder {
     /// devices. By default the call returns at once, and the next call or the drop waits.
     pub fn wait_for_reaping(mut self, wait: bool) -> Self {
         self.0.wait_for_reaping = wait;
+        self
+    }
+
+    /// Whether a worker is replaced after any call that gives no value: an `Err`, a panic, or a
+    /// value that could not travel. By default it lives on.
+    ///
+    /// Turn it on where an error can poison the process, as a device's sticky error does.
+    pub fn retire_after_error(mut self, retire: bool) -> Self {
+        self.0.retire_after_error = retire;
+        self
+    }
+
+    /// Replaces each worker after this many calls, which bounds what leaky code can leak. With 1,
+    /// every call gets a fresh process. The default, 0, means never.
+    pub fn retire_after_calls(mut self, calls: u64) -> Self {
+        self.0.retire_after_calls = calls;
+        self
+    }
+
+    /// Has the thread that waits for a call run `check` about every 50 ms. If it returns true the
+    /// call is cancelled, as by a [`Canceller`](super::Canceller).
+    ///
+    /// That lets a host see Ctrl-C with no second thread: a Python extension runs the interpreter's
+    /// signal handlers here. The time that `check` takes makes no call late.
+    ///
+    /// ```
+    /// use forkpool::invoke::{CallError, Invoker};
+    /// use std::sync::atomic::{AtomicBool, Ordering};
+    ///
+    /// forkpool::timed_fn! {
+    ///     fn hang() -> Result<(), ()> { loop {} }
+    /// }
+    /// static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+    ///
+    /// let mut invoker = Invoker::builder()
+    ///     .cancel_when(|| INTERRUPTED.swap(false, Ordering::Relaxed))
+    ///     .build();
+    /// INTERRUPTED.store(true, Ordering::Relaxed); // as a signal handler would
+    /// assert!(matches!(invoker.call(hang, &(), None), Err(CallError::Cancelled)));
+    /// ```
+    pub fn cancel_when(mut self, check: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.0.cancel_when = Some(CancelCheck::new(check));
         self
     }
 

@@ -7,7 +7,8 @@
 /// `()`. The name becomes a [`TimedFn`](crate::invoke::TimedFn), to be passed to an invoker.
 ///
 /// A body may open with a `setup` block, whose variables stay in scope. Its time is not part of
-/// [`Reply::elapsed`](crate::invoke::Reply::elapsed), and does not count against the deadline.
+/// [`Reply::elapsed`](crate::invoke::Reply::elapsed), and does not count against the deadline. Nor
+/// does dropping its variables, the arguments or the result.
 ///
 /// ```
 /// use std::time::Duration;
@@ -63,7 +64,7 @@ macro_rules! __timed_fn {
                 ($($argument),*): ($($type),*),
                 stopwatch: &mut $crate::__process::Stopwatch<'_>,
             ) -> $output {
-                $crate::__timed_fn!(@run stopwatch $name $parameters [$($argument)*] $output { $($body)* })
+                $crate::__timed_fn!(@run stopwatch $name $parameters [$($argument: $type),*] $output { $($body)* })
             }
             let declaration = $crate::__declare!(
                 ::core::concat!(::core::module_path!(), "::", ::core::stringify!($name)),
@@ -73,7 +74,7 @@ macro_rules! __timed_fn {
         }
     };
     (
-        @run $stopwatch:ident $name:ident($($parameters:tt)*) [$($argument:ident)*] $output:ty
+        @run $stopwatch:ident $name:ident($($parameters:tt)*) [$($argument:ident: $type:ty),*] $output:ty
         { setup { $($setup:tt)* } $($timed:tt)* }
     ) => {{
         fn $name(stopwatch: &mut $crate::__process::Stopwatch<'_>, $($parameters)*) -> $output {
@@ -83,8 +84,29 @@ macro_rules! __timed_fn {
         }
         $name($stopwatch, $($argument),*)
     }};
-    (@run $stopwatch:ident $name:ident($($parameters:tt)*) [$($argument:ident)*] $output:ty { $($body:tt)* }) => {{
-        fn $name($($parameters)*) -> $output { $($body)* }
-        $stopwatch.time(|| $name($($argument),*))
+    (
+        @run $stopwatch:ident $name:ident($($parameters:tt)*) [$($argument:ident: $type:ty),*] $output:ty
+        { $($body:tt)* }
+    ) => {{
+        // The stopwatch stops inside this function, before the arguments are dropped. The constant
+        // lets the optimiser remove it from the copy that recursive calls use.
+        fn __run<const __IS_TIMED: bool>(
+            stopwatch: ::core::option::Option<&mut $crate::__process::Stopwatch<'_>>,
+            $($parameters)*
+        ) -> $output {
+            #[allow(unused_mut)]
+            let mut body = || -> $output { { $($body)* } };
+            match stopwatch {
+                ::core::option::Option::Some(stopwatch) if __IS_TIMED => stopwatch.stop_after(body),
+                _ => body(),
+            }
+        }
+        // What the function's name means inside its own body.
+        #[allow(dead_code)]
+        #[inline(always)]
+        fn $name($($argument: $type),*) -> $output {
+            __run::<false>(::core::option::Option::None, $($argument),*)
+        }
+        $stopwatch.start(|stopwatch| __run::<true>(::core::option::Option::Some(stopwatch), $($argument),*))
     }};
 }

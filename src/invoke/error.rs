@@ -54,7 +54,8 @@ pub enum CallError<E> {
     },
     /// The deadline passed, and the worker's process group was killed.
     Timeout,
-    /// A [`Canceller`](super::Canceller) ended the call.
+    /// A [`Canceller`](super::Canceller), or the check given to
+    /// [`cancel_when`](super::InvokerBuilder::cancel_when), ended the call.
     Cancelled,
     /// No worker could be started.
     Start(StartError),
@@ -66,6 +67,21 @@ pub enum CallError<E> {
 pub(super) type CallFailure = CallError<Infallible>;
 
 impl CallFailure {
+    pub(super) fn out_of_turn() -> Self {
+        Self::Message(MessageError::malformed("a report came out of turn"))
+    }
+
+    /// The bytes of text that it holds.
+    pub(super) fn text_size(&self) -> usize {
+        match self {
+            Self::Panicked { message: text, .. }
+            | Self::Signaled { stderr: text, .. }
+            | Self::Exited { stderr: text, .. }
+            | Self::Vanished { stderr: text, .. } => text.len(),
+            _ => 0,
+        }
+    }
+
     pub(super) fn widen<E>(self) -> CallError<E> {
         match self {
             Self::Failed(never) => match never {},

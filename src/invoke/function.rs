@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use super::error::CallError;
-use super::protocol::{with_value, Returned};
+use super::error::{CallError, CallFailure};
+use super::protocol::Returned;
 use super::serve::{Body, Stopwatch};
-use crate::process::{catch, Declaration, Encoder, MessageError, Wire, Worker};
+use crate::process::{
+    catch, with_stack_for, with_stack_for_call, Declaration, Encoder, MessageError, Wire, Worker,
+};
 
 /// A function declared with [`timed_fn!`](crate::timed_fn), from `I` to `Result<O, E>`.
 ///
@@ -34,7 +36,8 @@ pub struct Reply<T> {
     pub elapsed: Duration,
 }
 
-pub(super) type Outcome<O, E> = Result<Reply<O>, CallError<E>>;
+/// How a call ended. It is boxed on its way out, since a value may be large and each move may copy it.
+pub(super) type Outcome<O, E> = Box<Result<Reply<O>, CallError<E>>>;
 
 /// What the name of a timed function leads to.
 #[doc(hidden)]
@@ -56,30 +59,37 @@ impl<I: Wire, O: Wire, E: Wire> Declared<I, Result<O, E>> {
         input: &'a I,
         limit: usize,
     ) -> Result<Encoder<'a>, MessageError> {
-        with_value(Worker::request(self.declaration), input, limit)
+        let mut request = Worker::request(self.declaration);
+        request.put_within(input, limit)?;
+        Ok(request)
     }
 
     /// Runs the function here, on a copy of `input`.
     pub(super) fn run_inline(&self, input: &I) -> Outcome<O, E> {
-        let input = Encoder::of(input).and_then(|encoder| encoder.to_decoder().finish());
-        let input = input.map_err(CallError::Message)?;
-        let mut stopwatch = Stopwatch::INLINE;
-        let result = catch(|| (self.body)(input, &mut stopwatch)).map_err(CallError::panicked)?;
-        outcome(result, stopwatch.elapsed)
+        let run = || {
+            let input = Encoder::of(input).and_then(|encoder| encoder.to_decoder().finish());
+            let input = input.map_err(CallError::Message)?;
+            let mut stopwatch = Stopwatch::new(None, false);
+            let result =
+                catch(|| (self.body)(input, &mut stopwatch)).map_err(CallError::panicked)?;
+            reply(result, stopwatch.elapsed)
+        };
+        with_stack_for_call::<(I, O, E), _>(|| Box::new(run()))
     }
 }
 
-fn outcome<O, E>(result: Result<O, E>, elapsed: Duration) -> Outcome<O, E> {
+fn reply<O, E>(result: Result<O, E>, elapsed: Duration) -> Result<Reply<O>, CallError<E>> {
     result
         .map(|value| Reply { value, elapsed })
         .map_err(CallError::Failed)
 }
 
-impl Returned {
-    pub(super) fn decode<O: Wire, E: Wire>(self) -> Outcome<O, E> {
-        outcome(
-            self.result.finish().map_err(CallError::Message)?,
-            self.elapsed,
-        )
-    }
+/// Gives a worker's answer its types.
+pub(super) fn decode<O: Wire, E: Wire>(answer: Result<Returned, CallFailure>) -> Outcome<O, E> {
+    with_stack_for::<(O, E), _>(|| {
+        Box::new(answer.map_err(CallFailure::widen).and_then(|returned| {
+            let result = returned.result.finish().map_err(CallError::Message)?;
+            reply(result, returned.summary.elapsed)
+        }))
+    })
 }

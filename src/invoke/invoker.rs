@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::cancel::Canceller;
 use super::dispatcher::Dispatcher;
-use super::error::CallError;
-use super::function::{Reply, TimedFn};
+use super::error::{CallError, CallFailure};
+use super::function::{decode, Outcome, Reply, TimedFn};
 use super::many::Calls;
+use super::request::CallSpec;
 use super::settings::InvokerSettings;
 use crate::process::{Wire, Worker};
 
@@ -35,7 +36,8 @@ impl Invoker {
     /// is a [`Duration`], or `None` for no deadline.
     ///
     /// The deadline covers the function, and the travel of its argument and its result. The
-    /// worker's start and the function's `setup` block have [limits](super::InvokerBuilder) of their own.
+    /// worker's start, the function's `setup` block and the tear-down after it have
+    /// [limits](super::InvokerBuilder) of their own.
     ///
     /// # Errors
     ///
@@ -46,13 +48,32 @@ impl Invoker {
         input: &I,
         timeout: impl Into<Option<Duration>>,
     ) -> Result<Reply<O>, CallError<E>> {
-        self.0.abandon_calls();
-        if let Some(outcome) = self.0.begin(function, 0, input, timeout.into()) {
-            return outcome;
+        *self.call_boxed(function, input, timeout.into())
+    }
+
+    fn call_boxed<I: Wire, O: Wire, E: Wire>(
+        &mut self,
+        function: TimedFn<I, O, E>,
+        input: &I,
+        timeout: Option<Duration>,
+    ) -> Outcome<O, E> {
+        let dispatcher = &mut self.0;
+        dispatcher.abandon_calls();
+        if dispatcher.settings.inline {
+            return match dispatcher.cancel.take_request() {
+                true => decode(Err(CallFailure::Cancelled)),
+                false => function().run_inline(input),
+            };
         }
-        self.0
-            .finish_one()
-            .map_or(Err(CallError::Cancelled), |(_, outcome)| outcome)
+        let spec = CallSpec {
+            id: 0,
+            timeout,
+            concurrency: 1,
+            thread_share: None,
+        };
+        decode(dispatcher.begin(function, input, spec).and_then(|()| {
+            (dispatcher.finish_one()).map_or(Err(CallFailure::Cancelled), |(_, answer)| answer)
+        }))
     }
 
     /// Runs `function` on each of `inputs`, on up to `workers` workers at once, and yields the
@@ -60,7 +81,7 @@ impl Invoker {
     ///
     /// Each call has its own `timeout`, as in [`call`](Self::call), and one that fails does not
     /// disturb the others. Calls that run at once compete for the machine, which shows in their
-    /// times.
+    /// times. The workers share this process's [`thread_count`](crate::thread_count) equally.
     ///
     /// ```
     /// use forkpool::invoke::Invoker;
@@ -110,7 +131,7 @@ impl Invoker {
 
     /// A handle with which another thread can end a call.
     pub fn canceller(&self) -> Canceller {
-        self.0.canceller.clone()
+        self.0.cancel.canceller.clone()
     }
 
     /// The process id of the worker that would get the next call, if one is alive.

@@ -28,15 +28,18 @@
 //! parent, and sees nothing that `main` has set up. For a shared library, or for a worker that is
 //! to start inside `main`, set a [`Launcher`].
 
+mod backoff;
 mod builder;
 mod cancel;
 mod declare;
 mod dispatcher;
 mod error;
 pub(crate) mod function;
+mod idle;
 mod invoker;
 mod many;
 mod protocol;
+mod request;
 pub(crate) mod serve;
 mod settings;
 mod workers;

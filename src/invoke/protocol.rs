@@ -1,8 +1,8 @@
-//! What a timed function and its caller send each other.
+//! What a timed function reports to its caller.
 
 use std::time::Duration;
 
-use crate::process::{Decoder, Encoder, MessageError, Panic, Wire};
+use crate::process::{Codec, Decoder, Encoder, MessageError, Panic};
 
 // The first byte of each report.
 pub(super) const SETUP_BEGAN: &u8 = &0;
@@ -10,27 +10,19 @@ pub(super) const SETUP_ENDED: &u8 = &1;
 pub(super) const RETURNED: &u8 = &2;
 pub(super) const PANICKED: &u8 = &3;
 pub(super) const UNDELIVERED: &u8 = &4;
-
-/// Adds the user's `value` to a message, unless it is over `limit`.
-pub(super) fn with_value<'a>(
-    mut message: Encoder<'a>,
-    value: &'a impl Wire,
-    limit: usize,
-) -> Result<Encoder<'a>, MessageError> {
-    let envelope = message.len();
-    message.put(value)?;
-    MessageError::check_size(message.len() - envelope, limit)?;
-    Ok(message)
-}
+pub(super) const TORN_DOWN: &u8 = &5;
 
 /// A message from a timed function to its caller.
 pub(super) enum Report {
+    /// Work begins that has the set-up's time limit: the set-up, or the tear-down after a failure.
     SetupBegan,
     SetupEnded,
     Returned(Returned),
     Panicked(Panic),
     /// The worker could not read the argument, or could not send the result.
     Undelivered(MessageError),
+    /// The arguments, the set-up and the result have been dropped.
+    TornDown,
 }
 
 impl Report {
@@ -39,18 +31,50 @@ impl Report {
             SETUP_BEGAN => Self::SetupBegan,
             SETUP_ENDED => Self::SetupEnded,
             RETURNED => Self::Returned(Returned {
-                elapsed: body.get()?,
+                summary: body.get()?,
                 result: body,
             }),
             PANICKED => Self::Panicked(body.finish()?),
             UNDELIVERED => Self::Undelivered(body.finish()?),
+            TORN_DOWN => Self::TornDown,
             _ => return Err(MessageError::malformed("a report has no kind")),
         })
     }
 }
 
 /// A function's result, still encoded.
+#[derive(Debug)]
 pub(super) struct Returned {
-    pub(super) elapsed: Duration,
+    pub(super) summary: Summary,
     pub(super) result: Decoder,
+}
+
+/// What the caller needs to know about a result without decoding it.
+#[derive(Debug)]
+pub(super) struct Summary {
+    pub(super) elapsed: Duration,
+    /// `elapsed`, less any time for which the worker was stopped or frozen.
+    pub(super) running: Duration,
+    pub(super) is_error: bool,
+    /// Whether one more report follows: `TornDown`, or a destructor's panic.
+    pub(super) has_teardown: bool,
+}
+
+impl Codec for Summary {
+    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
+        encoder.put(&self.elapsed)?;
+        encoder.put(&self.running)?;
+        encoder.put(&self.is_error)?;
+        encoder.put(&self.has_teardown)
+    }
+
+    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
+        let (elapsed, running, is_error, has_teardown) = decoder.get()?;
+        Ok(Self {
+            elapsed,
+            running,
+            is_error,
+            has_teardown,
+        })
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::cancel::CancelCheck;
 use crate::process::SpawnOptions;
 
 #[derive(Clone, Debug)]
@@ -9,6 +10,10 @@ pub(super) struct InvokerSettings {
     pub(super) worker: SpawnOptions,
     pub(super) setup_timeout: Duration,
     pub(super) inline: bool,
+    pub(super) retire_after_error: bool,
+    /// Zero means never.
+    pub(super) retire_after_calls: u64,
+    pub(super) cancel_when: Option<CancelCheck>,
     pub(super) wait_for_reaping: bool,
 }
 
@@ -18,6 +23,9 @@ impl Default for InvokerSettings {
             worker: SpawnOptions::default(),
             setup_timeout: Duration::from_secs(30),
             inline: false,
+            retire_after_error: false,
+            retire_after_calls: 0,
+            cancel_when: None,
             wait_for_reaping: false,
         }
     }

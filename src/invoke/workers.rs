@@ -2,138 +2,131 @@
 
 use std::time::{Duration, Instant};
 
-use super::cancel::Canceller;
+use super::backoff::SpawnBackoff;
+use super::cancel::CancelWatch;
 use super::error::CallFailure;
+use super::idle::{IdleWorkers, InvokerWorker};
 use super::protocol::{Report, Returned};
+use super::request::CallSpec;
 use super::settings::InvokerSettings;
-use crate::process::{wait, Encoder, Event, Wake, Worker};
+use crate::process::{excuse_waiting, wait, Encoder, Event, Failure, Wake, Worker};
 
-/// How often to look for a cancellation that cannot notify.
-const CANCEL_TICK: Duration = Duration::from_millis(10);
-/// A shorter absence is not worth a system call for each worker.
-const NOTICEABLE: Duration = Duration::from_millis(1);
+/// How a call ended. A result is still encoded.
+pub(super) type Answer = Result<Returned, CallFailure>;
 
+/// A call's id, and how it ended.
+pub(super) type FinishedCall = (usize, Answer);
+
+/// A worker, and the call that it has.
 #[derive(Debug)]
-struct PendingCall {
-    /// The caller's number for it.
-    call_id: usize,
-    timeout: Option<Duration>,
-    /// `None` while the worker starts, which has its own deadline.
-    deadline: Option<Instant>,
+struct RunningCall {
+    worker: InvokerWorker,
+    spec: CallSpec,
+    /// A copy of the request, kept while the worker starts so that another can take the call.
+    request: Option<Vec<u8>>,
+    /// The result, kept until the worker has dropped what the call left.
+    returned: Option<Returned>,
 }
 
-impl PendingCall {
+impl RunningCall {
     /// Gives the call's next stage `limit` from now, if the call has a deadline at all.
     fn allow(&mut self, limit: Option<Duration>) {
-        self.deadline = self
-            .timeout
-            .and(limit)
-            .and_then(|limit| Instant::now().checked_add(limit));
-    }
-
-    fn postpone(&mut self, time: Duration) {
-        self.deadline = self
-            .deadline
-            .and_then(|deadline| deadline.checked_add(time));
+        self.worker
+            .process
+            .set_timeout(self.spec.timeout.and(limit));
     }
 }
 
-#[derive(Debug)]
-struct BusyWorker {
-    worker: Worker,
-    call: PendingCall,
-}
-
-impl AsMut<Worker> for BusyWorker {
+impl AsMut<Worker> for RunningCall {
     fn as_mut(&mut self) -> &mut Worker {
-        &mut self.worker
+        &mut self.worker.process
     }
 }
-
-/// How a call ended, and its call_id.
-pub(super) type Finished = (usize, Result<Returned, CallFailure>);
 
 #[derive(Debug, Default)]
 pub(super) struct Workers {
-    idle: Vec<Worker>,
-    busy: Vec<BusyWorker>,
-    /// Killed, and not yet reaped.
-    killed: Vec<Worker>,
+    running: Vec<RunningCall>,
+    idle: IdleWorkers,
+    backoff: SpawnBackoff,
 }
 
 impl Workers {
-    pub(super) fn calls_in_flight(&self) -> usize {
-        self.busy.len()
+    /// Whether one more call can start, if `concurrency` may run at once.
+    pub(super) fn has_room(&self, concurrency: usize) -> bool {
+        self.backoff.deferred_calls() == 0
+            && self.running.len() < self.backoff.capacity(concurrency)
     }
 
     /// The worker that would get the next call.
     pub(super) fn next_worker(&self) -> Option<&Worker> {
-        self.idle.iter().rfind(|worker| !worker.has_ended())
+        self.idle.next()
     }
 
-    /// Hands a request to an idle worker, or to a new one.
+    /// Hands a request to an idle worker or a new one, or defers it until there is one.
     pub(super) fn begin(
         &mut self,
         settings: &InvokerSettings,
-        canceller: &Canceller,
-        call_id: usize,
+        cancel: &mut CancelWatch,
+        spec: CallSpec,
         request: &Encoder<'_>,
-        timeout: Option<Duration>,
     ) -> Result<(), CallFailure> {
-        let worker = self.take_idle();
-        // Waiting, as for a worker that is dropped, must not hold up the deadlines of other calls.
-        let may_wait = self.busy.is_empty();
-        self.killed
-            .retain_mut(|worker| !may_wait && !worker.try_reap());
-        let mut worker = worker
-            .map_or_else(|| Worker::spawn(&settings.worker), Ok)
-            .map_err(CallFailure::Start)?;
-
-        let mut call = PendingCall {
-            call_id,
-            timeout,
-            deadline: None,
+        // Only a call that is alone may block, since nobody would attend to the others meanwhile.
+        let is_alone = self.running.is_empty();
+        let copy = || request.try_to_vec().map_err(CallFailure::Message);
+        let worker = match self
+            .off_the_clock(|this| this.idle.take(settings, spec.thread_share, is_alone))
+        {
+            Ok(worker) => worker,
+            Err(error) if !is_alone && self.backoff.note_failure(&error, self.running.len()) => {
+                self.backoff.defer(spec, copy()?);
+                return Ok(());
+            }
+            Err(error) => return Err(CallFailure::Start(error)),
         };
-        if !worker.is_starting() {
-            call.allow(timeout);
+        let is_starting = worker.process.is_starting();
+        let mut call = RunningCall {
+            worker,
+            spec,
+            request: None,
+            returned: None,
+        };
+        if !is_starting {
+            call.allow(spec.timeout);
+        } else if self.backoff.capacity(spec.concurrency) > 1 {
+            call.request = copy().ok();
         }
-        let event = canceller.watched().map(|request| request.event());
-        match may_wait && !worker.is_starting() && !matches!(event, Some(None)) {
-            true => worker.call_blocking(request, call.deadline, event.flatten()),
-            false => worker.call(request, &[]),
-        }
-        .map_err(CallFailure::Message)?;
-        self.busy.push(BusyWorker { worker, call });
+        let process = &mut call.worker.process;
+        let sent = if is_alone && !is_starting {
+            process.call_blocking(request, || cancel.is_requested())
+        } else {
+            self.off_the_clock(|_| process.call(request, &[]))
+        };
+        sent.map_err(CallFailure::Message)?;
+        self.running.push(call);
         Ok(())
-    }
-
-    fn take_idle(&mut self) -> Option<Worker> {
-        loop {
-            let mut worker = self.idle.pop()?;
-            if !worker.has_ended() {
-                return Some(worker);
-            }
-            if let Some(death) = worker.expire() {
-                log::warn!(target: "forkpool", "between calls, {}", CallFailure::died(death));
-            }
-            self.killed.push(worker);
-        }
     }
 
     /// Puts off every deadline by `time`, during which nobody read from the workers.
     pub(super) fn postpone(&mut self, time: Duration) {
-        for BusyWorker { call, .. } in &mut self.busy {
-            call.postpone(time);
-        }
+        (self.running.iter_mut()).for_each(|call| call.worker.process.postpone(time));
     }
 
-    /// Makes up for the time from `since`, spent on other calls, to the workers that waited for us.
-    pub(super) fn make_up_for(&mut self, since: Instant) {
-        let time = since.elapsed();
-        for BusyWorker { worker, call } in &mut self.busy {
-            if time >= NOTICEABLE && worker.awaits_us() {
-                call.postpone(time);
-            }
+    /// Does `work`, which may take long, so that it makes no running call late.
+    pub(super) fn off_the_clock<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        let since = self.start_of_absence();
+        let result = work(self);
+        self.excuse_waiting(since);
+        result
+    }
+
+    /// The time now, if any call is running that could be kept waiting.
+    pub(super) fn start_of_absence(&self) -> Option<Instant> {
+        (!self.running.is_empty()).then(Instant::now)
+    }
+
+    pub(super) fn excuse_waiting(&mut self, since: Option<Instant>) {
+        if let Some(since) = since {
+            excuse_waiting(self.running.iter_mut().map(AsMut::as_mut), since.elapsed());
         }
     }
 
@@ -141,54 +134,48 @@ impl Workers {
     pub(super) fn finish_one(
         &mut self,
         settings: &InvokerSettings,
-        canceller: &Canceller,
-    ) -> Option<Finished> {
-        let finished = self.await_one(settings, canceller);
+        cancel: &mut CancelWatch,
+    ) -> Option<FinishedCall> {
+        let finished = self.await_one(settings, cancel);
         if finished.is_none() {
             self.abandon_calls();
         }
         if settings.wait_for_reaping {
-            let since = Instant::now();
-            self.killed.clear();
-            self.make_up_for(since);
+            self.off_the_clock(|this| this.idle.reap());
         }
         finished
     }
 
-    fn await_one(&mut self, settings: &InvokerSettings, canceller: &Canceller) -> Option<Finished> {
-        let watched = canceller.watched();
-        let event = watched.and_then(|request| request.event());
-        while !self.busy.is_empty() && !canceller.withdraw() {
-            let deadlines = self.busy.iter().enumerate();
-            let first = deadlines
-                .filter_map(|(index, busy)| Some((busy.call.deadline?, index)))
-                .min();
-            let tick = (watched.is_some() && event.is_none()).then(|| Instant::now() + CANCEL_TICK);
-            let until = first
-                .map(|(deadline, _)| deadline)
-                .into_iter()
-                .chain(tick)
-                .min();
-            // An overdue worker gets its last look alone, or a stream of replies would put it off.
-            let range = match first {
-                Some((deadline, index)) if Instant::now() >= deadline => index..index + 1,
-                _ => 0..self.busy.len(),
-            };
-            let finished = match wait(&mut self.busy[range.clone()], until, event) {
-                Wake::Event(index, event) => self.handle(settings, range.start + index, event),
-                wake => {
-                    if let (Wake::Interrupted, Some(request)) = (wake, watched) {
-                        request.reset();
-                    }
-                    let overdue = first.filter(|&(deadline, _)| Instant::now() >= deadline);
-                    overdue.map(|(_, index)| self.expire(index))
+    fn await_one(
+        &mut self,
+        settings: &InvokerSettings,
+        cancel: &mut CancelWatch,
+    ) -> Option<FinishedCall> {
+        loop {
+            while let Some((spec, bytes)) = self.backoff.take_deferred(self.running.len()) {
+                let mut request = Encoder::default();
+                request.borrow(&bytes);
+                if let Err(failure) = self.begin(settings, cancel, spec, &request) {
+                    return Some((spec.id, Err(failure)));
+                }
+            }
+            if self.running.is_empty() || self.off_the_clock(|_| cancel.take_request()) {
+                return None;
+            }
+            let (event, next_look) = cancel.wakers();
+            let finished = match wait(&mut self.running, next_look, event) {
+                Wake::Event(index, event) => self.handle(settings, index, event),
+                Wake::Overdue(index) => Some(self.off_the_clock(|this| this.expire(index))),
+                Wake::Deadline => None,
+                Wake::Interrupted => {
+                    cancel.reset_event();
+                    None
                 }
             };
             if finished.is_some() {
                 return finished;
             }
         }
-        None
     }
 
     fn handle(
@@ -196,66 +183,101 @@ impl Workers {
         settings: &InvokerSettings,
         index: usize,
         event: Event,
-    ) -> Option<Finished> {
-        let call = &mut self.busy[index].call;
+    ) -> Option<FinishedCall> {
+        let call = &mut self.running[index];
         let report = match event {
-            Event::Ready => Ok(Report::SetupEnded),
+            Event::Ready => {
+                call.request = None;
+                Ok(Report::SetupEnded)
+            }
             Event::Message(message) => Report::read(message.body).map_err(CallFailure::Message),
-            Event::Ended(failure) => Err(CallFailure::ended(failure)),
+            Event::Ended(failure) => return self.handle_end(index, failure),
         };
-        let result = match report {
+        let answer = match report {
             Ok(Report::SetupBegan) => {
                 call.allow(Some(settings.setup_timeout));
                 return None;
             }
             Ok(Report::SetupEnded) => {
-                call.allow(call.timeout);
+                call.allow(call.spec.timeout);
                 return None;
             }
             // The outcome does not depend on whether we were there to see the deadline pass.
             Ok(Report::Returned(late))
-                if call.timeout.is_some_and(|timeout| late.elapsed > timeout) =>
+                if (call.spec.timeout).is_some_and(|timeout| late.summary.running > timeout) =>
             {
-                return Some(self.end_with_worker(index, CallFailure::Timeout));
+                return Some(self.end_with_worker(index, Err(CallFailure::Timeout)));
+            }
+            Ok(Report::Returned(returned)) if returned.summary.has_teardown => {
+                call.allow(Some(settings.setup_timeout));
+                call.returned = Some(returned);
+                return None;
             }
             Ok(Report::Returned(returned)) => Ok(returned),
+            Ok(Report::TornDown) => call.returned.take().ok_or_else(CallFailure::out_of_turn),
             Ok(Report::Panicked(panic)) => Err(CallFailure::panicked(panic)),
             Ok(Report::Undelivered(error)) => Err(CallFailure::Message(error)),
-            Err(failure) => return Some(self.end_with_worker(index, failure)),
+            Err(failure) => return Some(self.end_with_worker(index, Err(failure))),
         };
-        let BusyWorker { worker, call } = self.busy.swap_remove(index);
-        self.idle.push(worker);
-        Some((call.call_id, result))
+        call.allow(None);
+        let RunningCall { worker, spec, .. } = self.running.swap_remove(index);
+        let has_failed = (answer.as_ref()).map_or(true, |returned| returned.summary.is_error);
+        self.idle.give_back(settings, worker, has_failed);
+        Some((spec.id, answer))
     }
 
-    fn expire(&mut self, index: usize) -> Finished {
-        let worker = &mut self.busy[index].worker;
-        let crash = (worker.expire().map(CallFailure::died))
-            .or_else(|| worker.take_panic().map(CallFailure::panicked));
-        self.end_with_worker(index, crash.unwrap_or(CallFailure::Timeout))
+    /// Ends the call of a worker that is gone, unless it never started and another can take it.
+    fn handle_end(&mut self, index: usize, failure: Failure) -> Option<FinishedCall> {
+        let others = self.running.len() - 1 + self.idle.len();
+        let may_retry =
+            matches!(&failure, Failure::Start(error) if self.backoff.note_failure(error, others));
+        let call = &mut self.running[index];
+        let retry = (call.request.take().filter(|_| may_retry)).map(|request| (call.spec, request));
+        let finished = self.end_with_worker(index, Err(CallFailure::ended(failure)));
+        let Some((spec, request)) = retry else {
+            return Some(finished);
+        };
+        self.backoff.defer(spec, request);
+        None
+    }
+
+    /// Ends a call whose time is up. A result stands even if the tear-down after it never ends.
+    fn expire(&mut self, index: usize) -> FinishedCall {
+        let RunningCall {
+            worker, returned, ..
+        } = &mut self.running[index];
+        let crash = (worker.process.expire().map(CallFailure::died))
+            .or_else(|| worker.process.take_panic().map(CallFailure::panicked));
+        let answer = crash.map_or_else(|| returned.take().ok_or(CallFailure::Timeout), Err);
+        self.end_with_worker(index, answer)
     }
 
     /// Ends a call, and its worker with it.
-    fn end_with_worker(&mut self, index: usize, failure: CallFailure) -> Finished {
-        let BusyWorker { mut worker, call } = self.busy.swap_remove(index);
-        worker.kill();
-        log::debug!(target: "forkpool", "gave up worker {}: {failure}", worker.pid());
-        self.killed.push(worker);
-        (call.call_id, Err(failure))
+    fn end_with_worker(&mut self, index: usize, answer: Answer) -> FinishedCall {
+        let RunningCall { worker, spec, .. } = self.running.swap_remove(index);
+        let pid = worker.process.pid();
+        self.idle.kill(worker);
+        match &answer {
+            Ok(_) => {
+                log::debug!(target: "forkpool", "gave up worker {pid}: its tear-down did not end")
+            }
+            Err(failure) => log::debug!(target: "forkpool", "gave up worker {pid}: {failure}"),
+        }
+        (spec.id, answer)
     }
 
     /// Kills the workers whose replies nobody waits for any more.
     pub(super) fn abandon_calls(&mut self) {
-        while !self.busy.is_empty() {
-            let _ = self.end_with_worker(0, CallFailure::Cancelled);
+        self.backoff.forget_deferred();
+        while !self.running.is_empty() {
+            let _ = self.end_with_worker(0, Err(CallFailure::Cancelled));
         }
     }
 }
 
 impl Drop for Workers {
-    /// Kills all the workers before the fields' destructors wait for any.
+    /// Kills the busy workers before a destructor waits for any.
     fn drop(&mut self) {
         self.abandon_calls();
-        self.idle.iter_mut().for_each(Worker::kill);
     }
 }

@@ -7,6 +7,9 @@ use std::{fmt, io};
 
 use crate::sys::process::child::{signal_name, Status};
 
+/// How deep a serde value may be nested.
+pub(super) const MAX_DEPTH: usize = 512;
+
 /// A message could not be sent, or could not be understood.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -14,7 +17,7 @@ pub enum MessageError {
     /// The message is larger than the limit that was set.
     #[non_exhaustive]
     TooLarge {
-        /// Its size in bytes.
+        /// Its size in bytes. For a value of very many parts, the size at which counting stopped.
         size: u64,
         /// The limit in bytes.
         limit: usize,
@@ -46,6 +49,15 @@ impl MessageError {
         Self::Malformed {
             reason: reason.into(),
         }
+    }
+
+    /// The error for a value that is nested more than [`MAX_DEPTH`] deep.
+    pub(super) fn too_deep() -> Self {
+        Self::malformed(format!("a value is nested more than {MAX_DEPTH} deep"))
+    }
+
+    pub(crate) fn is_too_deep(&self) -> bool {
+        *self == Self::too_deep()
     }
 
     /// Names the cause of a failed transfer of `size` bytes, with a peer that is still there.

@@ -43,14 +43,16 @@ pub fn messages(data: &[u8]) {
 fn values<T: Wire>(data: &[u8]) {
     let mut decoder = Decoder::new(data.to_vec());
     if let Ok(value) = decoder.get::<T>() {
-        assert_eq!(encode(&value), data[..data.len() - decoder.remaining()]);
+        assert_eq!(
+            encode(&value).unwrap(),
+            data[..data.len() - decoder.remaining()]
+        );
     }
 }
 
 /// The bytes of `value`.
-pub fn encode(value: &impl Wire) -> Vec<u8> {
-    let mut decoder = Encoder::of(value).unwrap().to_decoder();
-    decoder.take_vec(decoder.remaining()).unwrap()
+pub fn encode(value: &impl Wire) -> Result<Vec<u8>, MessageError> {
+    Encoder::of(value)?.try_to_vec()
 }
 
 /// The value that `data` holds.

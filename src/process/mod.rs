@@ -24,13 +24,15 @@ mod tests;
 mod wire;
 
 pub use channel::frame::Message;
+pub(crate) use channel::thread_share::variables as thread_share_variables;
 pub use child::link::Link;
 pub(crate) use child::panic::catch;
 pub use child::serve::{serve_before_main, serve_if_worker};
+pub(crate) use child::watchdog::RunClock;
 pub(crate) use error::{clip, Death, Failure, Panic, Tail};
 pub use error::{MessageError, StartError};
 pub use parent::launcher::Launcher;
-pub(crate) use parent::wait::{wait, Wake};
+pub(crate) use parent::wait::{excuse_waiting, wait, Wake};
 pub(crate) use parent::worker::{Event, SpawnOptions, Worker};
 pub use registry::Declaration;
 #[cfg(feature = "serde")]
@@ -38,6 +40,6 @@ pub use wire::serde::Serde;
 #[cfg(feature = "loader")]
 pub(crate) use wire::Attachment;
 pub use wire::Wire;
-pub(crate) use wire::{Codec, Decoder, Encoder};
+pub(crate) use wire::{with_stack_for, with_stack_for_call, Codec, Decoder, Encoder};
 
 pub(crate) use crate::sys::process::child::Status;

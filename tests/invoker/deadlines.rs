@@ -184,6 +184,52 @@ isolated! {
         assert_eq!(worker_of(&mut invoker), worker);
     }
 
+    fn a_check_on_the_waiting_thread_cancels_whatever_the_call_is_waiting_for() {
+        let thread = std::thread::current().id();
+        // Each tenth check cancels, so that none can do so before its call is under way.
+        let interrupted = |builder: forkpool::invoke::InvokerBuilder| {
+            let checks = std::sync::atomic::AtomicUsize::new(0);
+            builder.cancel_when(move || {
+                assert_eq!(std::thread::current().id(), thread);
+                checks.fetch_add(1, Relaxed) % 10 == 9
+            }).build()
+        };
+        let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
+        let before = threads();
+        matched!(interrupted(Invoker::builder()).call(hang, &(), None), Err(CallError::Cancelled));
+
+        let mut starting = interrupted(crate::launching::launched("", "sleep 170").start_timeout(Duration::MAX));
+        matched!(starting.call(pid, &(), None), Err(CallError::Cancelled));
+
+        let mut invoker = interrupted(Invoker::builder());
+        let worker = std::iter::repeat_with(|| invoker.call(pid, &(), None)).flatten().next().unwrap().value;
+        send(worker, libc::SIGSTOP);
+        matched!(invoker.call(echo, &vec![1; 8 << 20], None).map(drop), Err(CallError::Cancelled));
+
+        let outcomes = invoker.call_many(pid, std::iter::repeat(()), 2, None);
+        assert!(outcomes.filter(|outcome| matches!(outcome, Err(CallError::Cancelled))).count() > 0);
+        assert_eq!(threads(), before);
+    }
+
+    fn a_slow_check_makes_no_call_late() {
+        let timeout = Duration::from_secs(1);
+        let checks = std::sync::atomic::AtomicUsize::new(0);
+        let second_is_slow = move || {
+            if checks.fetch_add(1, Relaxed) == 1 {
+                std::thread::sleep(timeout * 2);
+            }
+            false
+        };
+        forkpool::timed_fn! {
+            fn pause_and_produce() -> Result<Vec<u8>, ()> {
+                std::thread::sleep(BRIEF * 5);
+                Ok(vec![0; 32 << 20])
+            }
+        }
+        let mut invoker = Invoker::builder().cancel_when(second_is_slow).build();
+        invoker.call(pause_and_produce, &(), timeout).map(drop).unwrap();
+    }
+
     fn a_wait_leaves_the_core_idle() {
         fn cpu_time() -> Duration {
             let mut time = unsafe { std::mem::zeroed() };

@@ -33,7 +33,7 @@ static ACT: extern "C" fn() = {
 };
 
 /// Launches a shell script, in which `$0` is this binary.
-fn launched(role: &str, script: &str) -> InvokerBuilder {
+pub fn launched(role: &str, script: &str) -> InvokerBuilder {
     let launcher = Launcher::new("sh")
         .args(["-c", script])
         .arg(std::env::current_exe().unwrap());
@@ -133,8 +133,8 @@ isolated! {
         });
         let pids = note.read();
         send(parent.0 as u32, libc::SIGKILL);
-        await_deaths(&pids);
         assert_eq!(parent.wait(), Ending::Signaled(libc::SIGKILL));
+        crate::processes::assert_prompt_deaths(&pids);
     }
 
     fn a_stray_ticket_makes_no_process_a_worker() {

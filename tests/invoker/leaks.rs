@@ -16,6 +16,15 @@ struct Counting;
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 pub static LARGEST: AtomicUsize = AtomicUsize::new(0);
 
+/// The size of the next block that is slow to free, and how many milliseconds that takes.
+static SLOW_FREE: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+
+/// Stands for a value of millions of allocations.
+pub fn slow_down_frees_of(size: usize, time: Duration) {
+    SLOW_FREE[0].store(size, Relaxed);
+    SLOW_FREE[1].store(time.as_millis() as usize, Relaxed);
+}
+
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
@@ -27,6 +36,9 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        if layout.size() == SLOW_FREE[0].load(Relaxed) {
+            std::thread::sleep(Duration::from_millis(SLOW_FREE[1].swap(0, Relaxed) as u64));
+        }
         LIVE.fetch_sub(layout.size(), Relaxed);
         unsafe { System.dealloc(pointer, layout) }
     }

@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use forkpool::invoke::{CallError, Invoker};
 
 use crate::functions::*;
-use crate::processes::{await_deaths, children, descriptors, send, Note};
+use crate::processes::{assert_prompt_deaths, children, descriptors, send, Note};
 use crate::support::{fork, in_child, isolated, Ending};
 use crate::{matched, AMPLE, BRIEF};
 
@@ -23,9 +23,9 @@ pub fn kill_a_parent_that_has_forked() {
     });
     let (pids, sibling) = (note.read(), sibling_note.read()[0]);
     send(parent.0 as u32, libc::SIGKILL);
-    await_deaths(&pids);
-    send(sibling, libc::SIGKILL);
     assert_eq!(parent.wait(), Ending::Signaled(libc::SIGKILL));
+    assert_prompt_deaths(&pids);
+    send(sibling, libc::SIGKILL);
 }
 
 isolated! {
@@ -46,7 +46,7 @@ isolated! {
     fn an_idle_worker_ends_with_a_parent_that_exits_without_dropping_it() {
         let note = Note::new();
         in_child(|| Note::write(&note.0, &[worker_of(Box::leak(Box::default()))]));
-        await_deaths(&note.read());
+        assert_prompt_deaths(&note.read());
     }
 
     fn a_busy_worker_ends_when_its_parent_becomes_another_program() {
@@ -57,7 +57,9 @@ isolated! {
             note.read();
             unsafe { libc::execlp(c"sleep".as_ptr(), c"sleep".as_ptr(), c"60".as_ptr(), null_mut::<u8>()) };
         });
-        await_deaths(&note.read());
+        let program = || std::fs::read_to_string(format!("/proc/{}/comm", parent.0)).unwrap();
+        crate::support::wait_until("the exec", || program() == "sleep\n");
+        assert_prompt_deaths(&note.read());
         send(parent.0 as u32, libc::SIGKILL);
         assert_eq!(parent.wait(), Ending::Signaled(libc::SIGKILL));
     }
@@ -91,7 +93,7 @@ isolated! {
         let pids = note.read();
         terminal.write_all(b"\x03").unwrap();
         assert_eq!(parent.wait(), Ending::Signaled(libc::SIGINT));
-        await_deaths(&pids);
+        assert_prompt_deaths(&pids);
         let mut shown = Vec::new();
         // A terminal that all have closed ends with an error.
         let _ = terminal.read_to_end(&mut shown);

@@ -13,15 +13,18 @@ mod calls;
 mod crashes;
 mod deadlines;
 mod hosts;
+mod large_values;
 mod launching;
 mod leaks;
 mod lifetime;
 mod many;
 mod messages;
 mod output;
+mod resources;
 mod sandboxes;
 #[cfg(feature = "serde")]
 mod serde_types;
+mod teardown;
 
 use std::time::Duration;
 

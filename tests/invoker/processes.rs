@@ -68,10 +68,26 @@ pub fn is_reaped(pid: u32) -> bool {
 /// Waits until all the threads of each process have ended. An orphan may stay a zombie.
 pub fn await_deaths(pids: &[u32]) {
     for &pid in pids {
-        wait_until("a process ends", || {
-            stat(pid).map_or(true, |stat| stat[0] == "Z" && stat[17] == "1")
-        });
+        wait_until("a process ends", || has_ended(pid));
     }
+}
+
+fn has_ended(pid: u32) -> bool {
+    stat(pid).map_or(true, |stat| stat[0] == "Z" && stat[17] == "1")
+}
+
+/// Asserts that the processes end within the second that is promised once their parent has.
+///
+/// The second is a hundred short sleeps, so that it stretches on a loaded machine as their time does.
+#[track_caller]
+pub fn assert_prompt_deaths(pids: &[u32]) {
+    for _ in 0..100 {
+        if pids.iter().copied().all(has_ended) {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    panic!("{pids:?} outlived their parent by a second");
 }
 
 /// This process's children, zombies included.

@@ -107,3 +107,13 @@ pub fn thread_name() -> String {
     let name = std::fs::read_to_string(format!("/proc/self/task/{}/comm", thread_id()));
     name.unwrap().trim_end().to_owned()
 }
+
+/// Runs `body` on a thread whose stack has `size` bytes.
+pub fn on_a_stack_of<R: Send>(size: usize, body: impl FnOnce() -> R + Send) -> R {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new()
+            .stack_size(size)
+            .spawn_scoped(scope, body);
+        thread.unwrap().join().unwrap()
+    })
+}

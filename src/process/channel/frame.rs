@@ -25,6 +25,10 @@ pub(crate) const ENVELOPE: usize = 128 << 10;
 
 /// Small frames are read through a buffer of this size, many at a time.
 const BUFFER_SIZE: usize = 16 << 10;
+/// How much is kept of a payload that there is no memory for.
+const KEPT_SIZE: usize = 256;
+/// No process holds a value this large, so such a payload is not waited for.
+const MAX_SKIPPED: u64 = 1 << 46;
 /// The most to read or write at once, so that the parent soon sees its deadline again.
 pub(crate) const MAX_TRANSFER: usize = 1 << 20;
 
@@ -41,15 +45,18 @@ pub(crate) enum FrameKind {
     Log,
     /// From the worker: the panic that it is about to print, or none once it unwinds.
     Panic,
+    /// To the worker: its new share of the cores.
+    ThreadShare,
 }
 
 impl FrameKind {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 6] = [
         Self::Hello,
         Self::Call,
         Self::Message,
         Self::Log,
         Self::Panic,
+        Self::ThreadShare,
     ];
 }
 
@@ -144,8 +151,18 @@ pub(crate) struct FrameReader {
     /// How much of `buffer` has been handed out.
     consumed: usize,
     descriptors: VecDeque<OwnedFd>,
-    /// A frame whose payload is still arriving, straight into its own allocation.
-    partial: Option<(Header, Vec<u8>)>,
+    partial: Option<PartialFrame>,
+}
+
+/// A frame whose payload is still arriving, straight into its own allocation.
+#[derive(Debug)]
+struct PartialFrame {
+    header: Header,
+    payload: Vec<u8>,
+    missing: usize,
+    /// Whether there was no memory for the payload. Then only its start is kept, which says what
+    /// it answers, so that one call fails and the stream goes on.
+    is_truncated: bool,
 }
 
 impl FrameReader {
@@ -170,9 +187,15 @@ impl FrameReader {
         &mut self,
         receive: impl FnOnce(&mut Vec<u8>, usize, &mut VecDeque<OwnedFd>) -> io::Result<usize>,
     ) -> io::Result<usize> {
-        if let Some((header, payload)) = &mut self.partial {
-            let missing = header.length as usize - payload.len();
-            return receive(payload, missing.min(MAX_TRANSFER), &mut self.descriptors);
+        if let Some(frame) = &mut self.partial {
+            if frame.is_truncated {
+                frame.payload.truncate(KEPT_SIZE);
+            }
+            let room = frame.payload.capacity() - frame.payload.len();
+            let most = frame.missing.min(room).min(MAX_TRANSFER);
+            let count = receive(&mut frame.payload, most, &mut self.descriptors)?;
+            frame.missing -= count;
+            return Ok(count);
         }
         self.buffer.drain(..std::mem::take(&mut self.consumed));
         let room = BUFFER_SIZE - self.buffer.len();
@@ -181,7 +204,7 @@ impl FrameReader {
 
     /// The next frame, if all of it is here. After an error the stream is of no more use.
     pub(crate) fn next(&mut self) -> Result<Option<(FrameKind, Message)>, MessageError> {
-        let (header, payload) = match self.partial.take() {
+        let frame = match self.partial.take() {
             Some(partial) => partial,
             None => {
                 let Some((header, rest)) = self.buffer[self.consumed..].split_first_chunk() else {
@@ -189,27 +212,42 @@ impl FrameReader {
                 };
                 let header = Header::parse(header)?;
                 let length = header.checked_length(self.limit)?;
-                let mut payload = reserve(length)?;
+                let whole = reserve(length);
+                let is_truncated = whole.is_err();
+                let mut payload = match whole {
+                    Err(_) if header.length < MAX_SKIPPED => reserve(BUFFER_SIZE)?,
+                    whole => whole?,
+                };
                 payload.extend_from_slice(&rest[..length.min(rest.len())]);
                 self.consumed += HEADER_SIZE + payload.len();
-                (header, payload)
+                PartialFrame {
+                    header,
+                    missing: length - payload.len(),
+                    payload,
+                    is_truncated,
+                }
             }
         };
-        if (payload.len() as u64) < header.length {
-            self.partial = Some((header, payload));
+        if frame.missing > 0 {
+            self.partial = Some(frame);
             return Ok(None);
         }
+        let PartialFrame {
+            header,
+            mut payload,
+            ..
+        } = frame;
+        let body = if frame.is_truncated {
+            payload.truncate(KEPT_SIZE);
+            Decoder::truncated(payload, header.length as usize)
+        } else {
+            Decoder::new(payload)
+        };
         let count = usize::from(header.descriptors);
         if count > self.descriptors.len() {
             return Err(MessageError::DescriptorsLost);
         }
         let descriptors = self.descriptors.drain(..count).collect();
-        Ok(Some((
-            header.kind,
-            Message {
-                body: Decoder::new(payload),
-                descriptors,
-            },
-        )))
+        Ok(Some((header.kind, Message { body, descriptors })))
     }
 }

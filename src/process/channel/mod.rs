@@ -5,4 +5,5 @@ pub(super) mod handshake;
 pub(super) mod log_record;
 pub(super) mod marker;
 pub(super) mod spin;
+pub(super) mod thread_share;
 pub(super) mod writer;

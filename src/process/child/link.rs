@@ -8,6 +8,7 @@ use super::sender::{give_up, FrameSender};
 use super::stdout::StdoutFlusher;
 use crate::process::channel::frame::{FrameKind, FrameReader, Header, Message};
 use crate::process::channel::spin::Spinner;
+use crate::process::channel::thread_share;
 use crate::process::error::MessageError;
 use crate::process::wire::{Encoder, Wire};
 use crate::sys::process::current;
@@ -86,6 +87,11 @@ impl Link {
                 Some((FrameKind::Log, message)) => {
                     let level = message.body.finish().unwrap_or_else(|error| give_up(error));
                     self.log_forwarder.set_level(level);
+                }
+                Some((FrameKind::ThreadShare, message)) => {
+                    let (threads, names): (usize, Vec<_>) =
+                        message.body.finish().unwrap_or_else(|error| give_up(error));
+                    thread_share::apply(threads, &names);
                 }
                 Some((found, _)) => give_up(format_args!("expected {kind:?}, and got {found:?}")),
                 None => self.fill(),

@@ -6,4 +6,4 @@ pub(super) mod panic;
 mod sender;
 pub(super) mod serve;
 mod stdout;
-mod watchdog;
+pub(super) mod watchdog;

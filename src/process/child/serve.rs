@@ -8,6 +8,7 @@ use crate::process::channel::handshake;
 use crate::process::channel::marker::WorkerMarker;
 use crate::process::registry::{declarations, fingerprint, Declaration};
 use crate::sys::process::current;
+use crate::sys::process::memory_limit::limit_memory;
 use crate::sys::process::socket::Socket;
 
 /// If a [`Launcher`](crate::invoke::Launcher) started this process, serves its parent's calls and
@@ -72,7 +73,7 @@ fn run(sender: &'static FrameSender, fingerprint: u64) {
         ));
     }
     if config.memory_limit < u64::MAX {
-        if let Err(error) = current::limit_memory(config.memory_limit) {
+        if let Err(error) = limit_memory(config.memory_limit) {
             give_up(format_args!("cannot set the memory limit: {error}"));
         }
     }

@@ -6,7 +6,8 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::parent_id;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use super::sender::FrameSender;
 use crate::sys;
@@ -14,11 +15,45 @@ use crate::sys::process::child::open_pidfd;
 use crate::sys::process::current::exists;
 use crate::sys::process::poll::{poll, PollFd};
 
-/// How often to look for the parent where there are no pidfds.
+/// How often the thread wakes: to look for the parent where there are no pidfds, and to count.
 const TICK: Duration = Duration::from_millis(100);
-/// Small, because it counts against the memory limit; or large, because the C library takes the
-/// program's thread-local storage out of it.
-const STACK_SIZES: [usize; 2] = [256 << 10, 64 << 20];
+/// Small, because it counts against the memory limit.
+const STACK_SIZE: usize = 256 << 10;
+
+/// The ticks for which this worker has run. Relaxed: the count publishes nothing.
+static TICKS: AtomicU32 = AtomicU32::new(0);
+
+/// Measures a time in a worker, both with and without what the worker spent stopped or frozen.
+#[derive(Debug)]
+pub(crate) struct RunClock {
+    ticks: u32,
+    started: Instant,
+}
+
+impl RunClock {
+    pub(crate) fn start() -> Self {
+        Self {
+            ticks: TICKS.load(Relaxed),
+            started: Instant::now(),
+        }
+    }
+
+    /// The time that has passed, and the part of it for which the worker is known to have run.
+    pub(crate) fn read(&self) -> (Duration, Duration) {
+        let elapsed = self.started.elapsed();
+        let counted = TICK * TICKS.load(Relaxed).wrapping_sub(self.ticks);
+        // A tick may be under way at either end. If more are missing, the thread did not run.
+        let was_suspended = elapsed > counted + 2 * TICK;
+        (
+            elapsed,
+            if was_suspended {
+                counted.saturating_sub(TICK)
+            } else {
+                elapsed
+            },
+        )
+    }
+}
 
 pub(super) fn start(sender: &'static FrameSender) -> io::Result<()> {
     // The channel's creator is not our parent if the launcher is a wrapper, such as a shell.
@@ -41,17 +76,17 @@ pub(super) fn start(sender: &'static FrameSender) -> io::Result<()> {
                 !exists(pid)
             }
         };
-        let mut timeout = pidfd.is_none().then_some(TICK);
         while !owner.is_some_and(is_gone) {
-            if poll(&mut interests, timeout).is_err() {
+            if poll(&mut interests, Some(TICK)).is_err() {
                 std::thread::sleep(TICK);
             }
+            TICKS.fetch_add(1, Relaxed);
             // The function has closed a descriptor of ours, which says nothing about the parent.
             for interest in interests
                 .iter_mut()
                 .filter(|interest| interest.is_invalid())
             {
-                (*interest, timeout) = (PollFd::NONE, Some(TICK));
+                *interest = PollFd::NONE;
             }
             if interests.iter().any(|interest| interest.is_ready()) {
                 break;
@@ -59,8 +94,5 @@ pub(super) fn start(sender: &'static FrameSender) -> io::Result<()> {
         }
         sender.group.kill_with_self()
     };
-    let spawn = |stack_size| sys::thread::spawn("forkpool-watch", stack_size, Box::new(watch));
-    spawn(STACK_SIZES[0])
-        .or_else(|_| spawn(STACK_SIZES[1]))
-        .map(drop)
+    sys::thread::spawn("forkpool-watch", STACK_SIZE, Box::new(watch)).map(drop)
 }

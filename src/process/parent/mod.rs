@@ -1,5 +1,6 @@
 //! The parent's side: starting workers, sending to them, and waiting for their events.
 
+mod deadline;
 pub(super) mod launcher;
 pub(super) mod send_queue;
 mod stderr;

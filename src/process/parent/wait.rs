@@ -3,15 +3,21 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use super::worker::{Event, Overdue, Worker};
+use super::deadline::suspension;
+use super::worker::{Event, OutOfTime, Worker};
 use crate::sys::process::poll::{poll, PollFd};
+
+/// A shorter absence is not worth a system call for each worker.
+const SHORTEST_ABSENCE: Duration = Duration::from_millis(1);
 
 /// Why [`wait`] returned.
 #[derive(Debug)]
 pub(crate) enum Wake {
     /// An event of the worker at this index.
     Event(usize, Event),
-    /// The deadline has passed.
+    /// The [timeout](Worker::set_timeout) of the worker at this index has run out, and is cleared.
+    Overdue(usize),
+    /// The deadline that was passed to [`wait`] is over.
     Deadline,
     /// The interrupting descriptor is, or may be, readable.
     Interrupted,
@@ -29,12 +35,11 @@ pub(crate) fn wait(
     let mut interests = Vec::new();
     let mut ending = None;
     loop {
-        for (index, worker) in workers.iter_mut().enumerate() {
-            match worker.as_mut().next_event(deadline) {
-                Ok(Some(event)) => return Wake::Event(index, event),
-                Ok(None) => {}
-                Err(Overdue) => ending = Some(Wake::Deadline),
-            }
+        match handle_received(workers, deadline) {
+            Ok(Some(wake)) => return wake,
+            Ok(None) => {}
+            Err(OutOfTime) if is_over(deadline) => return Wake::Deadline,
+            Err(OutOfTime) => continue,
         }
         if let Some(wake) = ending {
             return wake;
@@ -61,18 +66,81 @@ pub(crate) fn wait(
         for (worker, seen) in workers.iter_mut().zip(interests.chunks_exact(3)) {
             worker.as_mut().advance([seen[0], seen[1], seen[2]]);
         }
+        if let Some(time) = suspension(until.map(|until| until.max(now))) {
+            (workers.iter_mut()).for_each(|worker| worker.as_mut().postpone(time));
+        }
         if interests
             .last()
             .is_some_and(|interrupt| interrupt.is_ready())
         {
             ending = Some(Wake::Interrupted);
-        } else if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        } else if is_over(deadline) {
             ending = Some(Wake::Deadline);
         }
     }
 }
 
-/// Spins, on the account of `first`, and then blocks.
+fn is_over(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() >= deadline)
+}
+
+/// Handles what has been read already. An error means that a deadline passed before all was done.
+fn handle_received(
+    workers: &mut [impl AsMut<Worker>],
+    deadline: Option<Instant>,
+) -> Result<Option<Wake>, OutOfTime> {
+    let deadlines = workers.iter_mut().enumerate();
+    let first =
+        (deadlines.filter_map(|(index, worker)| Some((worker.as_mut().deadline()?, index)))).min();
+    // An overdue worker comes first, or a stream of replies from the others would put it off.
+    if let Some((_, index)) = first.filter(|&(first, _)| is_over(Some(first))) {
+        if workers[index].as_mut().has_event_at_hand() {
+            if let Some(event) = next_event(workers, index, None)? {
+                return Ok(Some(Wake::Event(index, event)));
+            }
+        }
+        workers[index].as_mut().set_timeout(None);
+        return Ok(Some(Wake::Overdue(index)));
+    }
+    let until = first
+        .map(|(first, _)| first)
+        .into_iter()
+        .chain(deadline)
+        .min();
+    let mut outcome = Ok(None);
+    for index in 0..workers.len() {
+        match next_event(workers, index, until) {
+            Ok(Some(event)) => return Ok(Some(Wake::Event(index, event))),
+            Ok(None) => {}
+            Err(OutOfTime) => outcome = Err(OutOfTime),
+        }
+    }
+    outcome
+}
+
+/// One worker's next event. The time that its log records take does not count against the others.
+fn next_event(
+    workers: &mut [impl AsMut<Worker>],
+    index: usize,
+    until: Option<Instant>,
+) -> Result<Option<Event>, OutOfTime> {
+    let since = (workers.len() > 1).then(Instant::now);
+    let event = workers[index].as_mut().next_event(until);
+    if let Some(since) = since {
+        let others = (workers.iter_mut().enumerate()).filter(|(other, _)| *other != index);
+        excuse_waiting(others.map(|(_, worker)| worker.as_mut()), since.elapsed());
+    }
+    event
+}
+
+/// Gives `time`, which we spent on something else, back to each worker that was kept waiting.
+pub(crate) fn excuse_waiting<'a>(workers: impl Iterator<Item = &'a mut Worker>, time: Duration) {
+    if time >= SHORTEST_ABSENCE {
+        (workers.filter(|worker| worker.awaits_us())).for_each(|worker| worker.postpone(time));
+    }
+}
+
+/// Spins, unless that has not paid for `first` of late, and then blocks.
 fn sleep(interests: &mut [PollFd], first: Option<&mut Worker>, until: Option<Instant>) {
     let timeout = || until.map(|until| until.saturating_duration_since(Instant::now()));
     let spun = first

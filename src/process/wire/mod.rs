@@ -4,16 +4,20 @@
 //! version, and is never stored. Every value takes at least one byte, which bounds the work that
 //! a damaged count can cause by the size of the message.
 
+mod decoder;
+mod encoder;
 #[cfg(feature = "serde")]
 pub(super) mod serde;
 #[cfg(test)]
 mod tests;
 mod values;
 
-use std::io::IoSlice;
+pub use decoder::Decoder;
+pub use encoder::Encoder;
 
 use super::error::MessageError;
 use crate::sys::process::current::advise_huge_pages;
+use crate::sys::process::large_stack::run_on_large_stack;
 
 /// A type whose values can travel to and from a worker process.
 ///
@@ -39,18 +43,71 @@ pub trait Codec: Sized {
 
     /// Encodes the items of a sequence. Numbers do it in bulk.
     fn encode_all<'a>(items: &'a [Self], encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
-        items.iter().try_for_each(|item| item.encode(encoder))
+        items.iter().try_for_each(|item| {
+            encoder.check()?;
+            item.encode(encoder)
+        })
     }
 
     /// Decodes `count` items of a sequence. Numbers do it in bulk.
     fn decode_all(count: usize, decoder: &mut Decoder) -> Result<Vec<Self>, MessageError> {
         let plausible = decoder.remaining() / size_of::<Self>().max(1);
         let mut items = reserve(count.min(plausible))?;
-        for _ in 0..count {
-            items.push(Self::decode(decoder)?);
-        }
-        Ok(items)
+        with_stack_for::<Self, _>(|| {
+            for _ in 0..count {
+                let size = size_of_val(&items[..]).saturating_mul(2);
+                (items.try_reserve(1)).map_err(|_| MessageError::OutOfMemory { size })?;
+                items.push(Self::decode(decoder)?);
+            }
+            Ok(items)
+        })
     }
+
+    /// Decodes a value that may be too large for the caller's stack.
+    fn decode_boxed(decoder: &mut Decoder) -> Result<Box<Self>, MessageError> {
+        with_stack_for::<Self, _>(|| Self::decode(decoder).map(Box::new))
+    }
+
+    /// About how many bytes dropping the value frees, or `usize::MAX` if it runs unknown code.
+    /// Counting may stop at [`SLOW_DROP`].
+    fn drop_cost(&self) -> usize {
+        if std::mem::needs_drop::<Self>() {
+            usize::MAX
+        } else {
+            0
+        }
+    }
+
+    /// Whether dropping the value may take long enough to matter to a deadline.
+    fn is_slow_to_drop(&self) -> bool {
+        self.drop_cost() >= SLOW_DROP
+    }
+}
+
+/// Freeing fewer bytes than this takes some microseconds, however they are divided.
+const SLOW_DROP: usize = 64 << 10;
+
+/// Runs `body`, which holds some `T`s by value, on a stack that has room for them.
+pub(crate) fn with_stack_for<T, R>(body: impl FnOnce() -> R) -> R {
+    with_stack_above::<T, R>(2 << 10, body)
+}
+
+/// Like [`with_stack_for`], for a user's function, which leaves its own stack only if it must.
+pub(crate) fn with_stack_for_call<T, R>(body: impl FnOnce() -> R) -> R {
+    with_stack_above::<T, R>(64 << 10, body)
+}
+
+#[inline(always)]
+fn with_stack_above<T, R>(threshold: usize, body: impl FnOnce() -> R) -> R {
+    if size_of::<T>() <= threshold {
+        return body();
+    }
+    run_on_large_stack(stack_size_for::<T>(), |_| body())
+}
+
+/// An unoptimised build keeps a copy of a value for each step that moves it.
+fn stack_size_for<T>() -> usize {
+    size_of::<T>().saturating_mul(128)
 }
 
 /// Byte strings of this size are sent from where they lie, and received in place.
@@ -71,161 +128,3 @@ pub(super) fn reserve<T>(count: usize) -> Result<Vec<T>, MessageError> {
 /// A part of a value that travels beside the message, which holds only its number.
 #[cfg(feature = "loader")]
 pub(crate) type Attachment = std::sync::Arc<dyn std::any::Any + Send + Sync>;
-
-/// A message being put together. It borrows large byte strings, and copies the rest.
-#[derive(Debug, Default)]
-pub struct Encoder<'a> {
-    copied: Vec<u8>,
-    /// Each with the position in `copied` before which it belongs.
-    borrowed: Vec<(usize, &'a [u8])>,
-    borrowed_size: usize,
-    /// `None` unless the sender can carry them.
-    #[cfg(feature = "loader")]
-    pub(crate) attachments: Option<Vec<Attachment>>,
-}
-
-impl<'a> Encoder<'a> {
-    /// A message that holds `value`.
-    pub(crate) fn of(value: &'a impl Wire) -> Result<Self, MessageError> {
-        let mut encoder = Self::default();
-        encoder.put(value)?;
-        Ok(encoder)
-    }
-
-    pub(crate) fn put(&mut self, value: &'a impl Wire) -> Result<(), MessageError> {
-        value.encode(self)
-    }
-
-    /// Appends a number that need not outlive the encoder. Decode it as a `u64`.
-    pub(crate) fn put_u64(&mut self, number: u64) {
-        self.copy(&number.to_ne_bytes());
-    }
-
-    /// Appends a length and the bytes. Decode them as a `Vec<u8>`, or a `String`.
-    pub(crate) fn put_bytes(&mut self, bytes: &'a [u8]) {
-        self.put_u64(bytes.len() as u64);
-        self.borrow(bytes);
-    }
-
-    /// Appends `bytes` as they are.
-    pub(crate) fn copy(&mut self, bytes: &[u8]) {
-        self.copied.extend_from_slice(bytes);
-    }
-
-    /// Appends `bytes` as they are, without a copy if they are many.
-    pub(crate) fn borrow(&mut self, bytes: &'a [u8]) {
-        if bytes.len() < LARGE {
-            return self.copy(bytes);
-        }
-        self.borrowed.push((self.copied.len(), bytes));
-        self.borrowed_size += bytes.len();
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.copied.len() + self.borrowed_size
-    }
-
-    /// The message, in order.
-    pub(crate) fn slices(&self) -> impl Iterator<Item = IoSlice<'_>> {
-        let mut start = 0;
-        let last = (self.copied.len(), &[][..]);
-        (self.borrowed.iter().copied().chain([last]))
-            .flat_map(move |(end, bytes)| {
-                [&self.copied[std::mem::replace(&mut start, end)..end], bytes]
-            })
-            .filter(|bytes| !bytes.is_empty())
-            .map(IoSlice::new)
-    }
-
-    pub(crate) fn to_vec(&self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(self.len());
-        self.slices()
-            .for_each(|slice| bytes.extend_from_slice(&slice));
-        bytes
-    }
-
-    /// A copy of the message, to be read in this process.
-    pub(crate) fn to_decoder(&self) -> Decoder {
-        Decoder::new(self.to_vec())
-    }
-}
-
-/// A message being taken apart.
-#[derive(Debug)]
-pub struct Decoder {
-    bytes: Vec<u8>,
-    position: usize,
-    #[cfg(feature = "loader")]
-    pub(crate) attachments: Vec<Attachment>,
-}
-
-impl Decoder {
-    pub(crate) fn new(bytes: Vec<u8>) -> Self {
-        Self {
-            bytes,
-            position: 0,
-            #[cfg(feature = "loader")]
-            attachments: Vec::new(),
-        }
-    }
-
-    pub(crate) fn get<T: Wire>(&mut self) -> Result<T, MessageError> {
-        T::decode(self)
-    }
-
-    /// Decodes the last value, and checks that nothing follows it.
-    pub(crate) fn finish<T: Wire>(mut self) -> Result<T, MessageError> {
-        let value = self.get()?;
-        match self.remaining() {
-            0 => Ok(value),
-            _ => Err(MessageError::malformed("bytes follow the last value")),
-        }
-    }
-
-    pub(crate) fn remaining(&self) -> usize {
-        self.bytes.len() - self.position
-    }
-
-    /// The next `count` bytes, as they are.
-    pub(crate) fn take(&mut self, count: usize) -> Result<&[u8], MessageError> {
-        if count > self.remaining() {
-            return Err(MessageError::malformed("it ends in the middle of a value"));
-        }
-        self.position += count;
-        Ok(&self.bytes[self.position - count..self.position])
-    }
-
-    pub(crate) fn take_array<const N: usize>(&mut self) -> Result<[u8; N], MessageError> {
-        Ok(self.take(N)?.try_into().expect("`take` gives N bytes"))
-    }
-
-    /// The next `count` bytes. If they are most of the message, they keep its allocation.
-    pub(crate) fn take_vec(&mut self, count: usize) -> Result<Vec<u8>, MessageError> {
-        fn copy(bytes: &[u8]) -> Result<Vec<u8>, MessageError> {
-            let mut copy = reserve(bytes.len())?;
-            copy.extend_from_slice(bytes);
-            Ok(copy)
-        }
-        if count < LARGE || count <= self.bytes.len() / 2 {
-            return copy(self.take(count)?);
-        }
-        self.take(count)?;
-        let end = self.position;
-        let rest = copy(&self.bytes[end..])?;
-        let mut bytes = std::mem::replace(&mut self.bytes, rest);
-        self.position = 0;
-        bytes.truncate(end);
-        bytes.drain(..end - count);
-        Ok(bytes)
-    }
-
-    /// The length of a sequence, which cannot exceed the bytes that are left.
-    pub(crate) fn count(&mut self) -> Result<usize, MessageError> {
-        match usize::try_from(self.get::<u64>()?) {
-            Ok(count) if count <= self.remaining() => Ok(count),
-            _ => Err(MessageError::malformed(
-                "a sequence is longer than the message",
-            )),
-        }
-    }
-}

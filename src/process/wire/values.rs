@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{reserve, Codec, Decoder, Encoder, MessageError};
+use super::{reserve, Codec, Decoder, Encoder, MessageError, SLOW_DROP};
 
 type Encoded = Result<(), MessageError>;
 
@@ -128,6 +128,10 @@ impl Codec for String {
         Self::from_utf8(decoder.get()?)
             .map_err(|_| MessageError::malformed("a string is not UTF-8"))
     }
+
+    fn drop_cost(&self) -> usize {
+        self.capacity()
+    }
 }
 
 impl Codec for OsString {
@@ -138,6 +142,10 @@ impl Codec for OsString {
 
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
         decoder.get().map(Self::from_vec)
+    }
+
+    fn drop_cost(&self) -> usize {
+        self.capacity()
     }
 }
 
@@ -150,11 +158,27 @@ impl Codec for PathBuf {
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
         decoder.get::<OsString>().map(Self::from)
     }
+
+    fn drop_cost(&self) -> usize {
+        self.capacity()
+    }
 }
 
 fn encode_sequence<'a, T: Codec>(items: &'a [T], encoder: &mut Encoder<'a>) -> Encoded {
     encoder.put_u64(items.len() as u64);
     T::encode_all(items, encoder)
+}
+
+/// The cost of dropping `items`, which lie in an allocation of `own` bytes.
+fn drop_cost_of<T: Codec>(items: &[T], own: usize) -> usize {
+    if own >= SLOW_DROP || !std::mem::needs_drop::<T>() {
+        return own;
+    }
+    (items.iter()).fold(own, |cost, item| cost.saturating_add(item.drop_cost()))
+}
+
+fn wrong_length<T>(_: T) -> MessageError {
+    MessageError::malformed("an array has the wrong length")
 }
 
 impl<T: Codec> Codec for Vec<T> {
@@ -165,6 +189,10 @@ impl<T: Codec> Codec for Vec<T> {
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
         T::decode_all(decoder.count()?, decoder)
     }
+
+    fn drop_cost(&self) -> usize {
+        drop_cost_of(self, self.capacity() * size_of::<T>())
+    }
 }
 
 impl<T: Codec, const N: usize> Codec for [T; N] {
@@ -173,8 +201,15 @@ impl<T: Codec, const N: usize> Codec for [T; N] {
     }
 
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        Self::try_from(decoder.get::<Vec<T>>()?)
-            .map_err(|_| MessageError::malformed("an array has the wrong length"))
+        Self::try_from(decoder.get::<Vec<T>>()?).map_err(wrong_length)
+    }
+
+    fn decode_boxed(decoder: &mut Decoder) -> Result<Box<Self>, MessageError> {
+        decoder.get::<Vec<T>>()?.try_into().map_err(wrong_length)
+    }
+
+    fn drop_cost(&self) -> usize {
+        drop_cost_of(self, 0)
     }
 }
 
@@ -184,7 +219,11 @@ impl<T: Codec> Codec for Box<T> {
     }
 
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        decoder.get().map(Self::new)
+        T::decode_boxed(decoder)
+    }
+
+    fn drop_cost(&self) -> usize {
+        T::drop_cost(self).saturating_add(size_of::<T>())
     }
 }
 
@@ -196,6 +235,10 @@ impl<T: Codec> Codec for Option<T> {
 
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
         decoder.get::<bool>()?.then(|| decoder.get()).transpose()
+    }
+
+    fn drop_cost(&self) -> usize {
+        self.as_ref().map_or(0, T::drop_cost)
     }
 }
 
@@ -214,6 +257,10 @@ impl<T: Codec, E: Codec> Codec for Result<T, E> {
             false => decoder.get().map(Err),
         }
     }
+
+    fn drop_cost(&self) -> usize {
+        self.as_ref().map_or_else(E::drop_cost, T::drop_cost)
+    }
 }
 
 macro_rules! tuples {
@@ -230,6 +277,12 @@ macro_rules! tuples {
 
             fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
                 Ok(($first::decode(decoder)?, $($rest::decode(decoder)?),*))
+            }
+
+            #[allow(non_snake_case)]
+            fn drop_cost(&self) -> usize {
+                let ($first, $($rest),*) = self;
+                $first.drop_cost()$(.saturating_add($rest.drop_cost()))*
             }
         }
         tuples!($($rest)*);

@@ -2,7 +2,6 @@
 
 use std::ffi::CStr;
 use std::fs::File;
-use std::io;
 use std::os::fd::IntoRawFd;
 use std::os::unix::fs::MetadataExt;
 
@@ -37,23 +36,6 @@ pub(crate) fn ignore_output_signals() {
     }
 }
 
-/// Caps the private writable memory of this process, unless a lower cap is in force.
-pub(crate) fn limit_memory(bytes: u64) -> io::Result<()> {
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: `limit` is valid for the write.
-    check(unsafe { libc::getrlimit(libc::RLIMIT_DATA, &mut limit) })?;
-    // The kernel reads a soft limit of 0 as "use the hard one", so both are set.
-    limit.rlim_cur = limit
-        .rlim_cur
-        .min(libc::rlim_t::try_from(bytes).unwrap_or(libc::rlim_t::MAX));
-    limit.rlim_max = limit.rlim_cur;
-    // SAFETY: `limit` is valid for the read.
-    check(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &limit) }).map(drop)
-}
-
 /// Asks for huge pages under a large buffer that is about to be filled. Page faults otherwise cost
 /// as much as the transfer itself.
 pub(crate) fn advise_huge_pages<T>(buffer: &mut [T]) {
@@ -80,9 +62,29 @@ impl ThreadCounter {
         Some(Self(unsafe { adopt(folder) }.ok()?.into()))
     }
 
+    /// Whether there are threads besides the main one and this crate's.
+    pub(crate) fn has_user_threads(&self) -> Option<bool> {
+        Some(self.threads()? > 1 + crate::sys::thread::running())
+    }
+
     pub(crate) fn threads(&self) -> Option<usize> {
         // The folder has a link for each thread, and two of its own.
         (self.0.metadata().ok()?.nlink() as usize).checked_sub(2)
+    }
+}
+
+/// Sets the calling thread's OpenMP thread count, if the program has OpenMP in its global scope.
+pub(crate) fn set_openmp_threads(count: usize) {
+    type SetThreads = extern "C" fn(libc::c_int);
+    // SAFETY: the OpenMP standard gives the function this signature, and null is `None`.
+    let set: Option<SetThreads> = unsafe {
+        std::mem::transmute(libc::dlsym(
+            libc::RTLD_DEFAULT,
+            c"omp_set_num_threads".as_ptr(),
+        ))
+    };
+    if let Some(set) = set {
+        set(count as libc::c_int);
     }
 }
 

@@ -8,8 +8,10 @@ pub(crate) mod current;
 pub(crate) mod descriptor;
 pub(crate) mod hooks;
 pub(crate) mod image;
+pub(crate) mod large_stack;
 #[cfg(feature = "loader")]
 pub(crate) mod memory;
+pub(crate) mod memory_limit;
 pub(crate) mod poll;
 pub(crate) mod signal;
 pub(crate) mod socket;

@@ -51,7 +51,7 @@ enum Handle {
 #[allow(dead_code)] // Only optional features have such threads.
 pub(crate) fn spawn(name: &str, stack_size: usize, body: Body) -> io::Result<Thread> {
     let size = stack::size_for(stack_size).ok_or(io::ErrorKind::InvalidInput)?;
-    let start = Start::new(Some(name), body);
+    let start = Start::new(Some(name), size, body);
     let mask = SignalMask::for_background_threads();
     create(&mask, || Pthread::spawn(size, start).map(Handle::Pthread))
 }
@@ -71,7 +71,7 @@ pub(crate) fn spawn_worker(
     let start = Start {
         moving: moving.clone(),
         worker_mask: Some(options.signal_mask),
-        ..Start::new(name, body)
+        ..Start::new(name, size, body)
     };
     let thread = create(&options.signal_mask, || {
         match Pass::to_start().filter(|_| stack::fits_with_room_to_spare(size)) {
@@ -128,15 +128,19 @@ struct Start {
     /// The final mask of a thread that runs the user's tasks.
     worker_mask: Option<SignalMask>,
     body: Option<Body>,
+    #[cfg(all(target_os = "linux", feature = "invoke"))]
+    _allowance: Option<crate::sys::process::memory_limit::ThreadAllowance>,
 }
 
 impl Start {
-    fn new(name: Option<&str>, body: Body) -> Self {
+    fn new(name: Option<&str>, _stack_size: usize, body: Body) -> Self {
         Self {
             name: name.map(shorten),
             moving: None,
             worker_mask: None,
             body: Some(body),
+            #[cfg(all(target_os = "linux", feature = "invoke"))]
+            _allowance: crate::sys::process::memory_limit::ThreadAllowance::new(_stack_size),
         }
     }
 

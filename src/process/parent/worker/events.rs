@@ -12,6 +12,9 @@ use crate::sys::process::child::Status;
 use crate::sys::process::poll::PollFd;
 use crate::sys::process::socket::Blocking;
 
+/// The most reads in the last look at a deadline: enough for a full socket, and an end to a flood.
+const LAST_READS: usize = 32;
+
 impl Worker {
     /// The channel, standard error, and the process. A reply is so seen no sooner than what was
     /// printed before it.
@@ -35,7 +38,7 @@ impl Worker {
     }
 
     /// Whether frames wait for earlier output. The hello does not, since a call's deadline starts
-    /// with it, and nor do the last words of a process that has ended.
+    /// with it, and nor does what a process sent before it ended.
     fn holds_back(&self) -> bool {
         self.is_held && !self.is_starting() && self.status.is_none()
     }
@@ -46,8 +49,15 @@ impl Worker {
         let tick = Duration::from_micros(if self.is_open { 20_000 } else { 500 });
         let tick = self.child.pidfd().is_none().then(|| now + tick);
         match self.state {
-            WorkerState::Starting { deadline, .. } => deadline.into_iter().chain(tick).min(),
-            WorkerState::Running => tick,
+            WorkerState::Starting { deadline, .. } => {
+                deadline.end_of_slice(now).into_iter().chain(tick).min()
+            }
+            WorkerState::Running => self
+                .deadline
+                .end_of_slice(now)
+                .into_iter()
+                .chain(tick)
+                .min(),
             WorkerState::Failed(_) | WorkerState::Finished => None,
         }
     }
@@ -101,23 +111,54 @@ impl Worker {
         true
     }
 
+    /// When its time is up, unless it has nothing more to report.
+    pub(in crate::process::parent) fn deadline(&self) -> Option<Instant> {
+        self.deadline.instant().filter(|_| self.is_live())
+    }
+
+    /// The last look at a worker whose time is up: whether it has an event that needs no waiting.
+    ///
+    /// A message may have lain in the socket for long, behind log records that are slow to emit.
+    pub(in crate::process::parent) fn has_event_at_hand(&mut self) -> bool {
+        self.stderr.catch_up();
+        self.is_held = self.stderr.is_backed_up();
+        let mut reads = 0;
+        while self.is_live() && !self.holds_back() && !self.has_read_ahead_to_event() {
+            match self.reader.next() {
+                Ok(Some((FrameKind::Panic, message))) => {
+                    self.panic = message.body.finish().unwrap_or_default()
+                }
+                Ok(Some(frame)) => self.read_ahead.push_back(frame),
+                Ok(None) if reads < LAST_READS && self.receive() => reads += 1,
+                Ok(None) => return false,
+                Err(error) => self.fail(Failure::Broken(error)),
+            }
+        }
+        !self.is_live() || !self.holds_back()
+    }
+
+    fn has_read_ahead_to_event(&self) -> bool {
+        (self.read_ahead.back()).is_some_and(|(kind, _)| *kind != FrameKind::Log)
+    }
+
     /// The next event that needs no waiting. The logger may be slow, so this also returns, with
     /// `Err`, when it has passed on a record and `deadline` is over.
     pub(in crate::process::parent) fn next_event(
         &mut self,
         deadline: Option<Instant>,
-    ) -> Result<Option<Event>, Overdue> {
+    ) -> Result<Option<Event>, OutOfTime> {
         let is_over = |deadline: Option<Instant>| deadline.is_some_and(|at| Instant::now() >= at);
         while self.is_live() {
             if self.holds_back() {
                 return Ok(None);
             }
-            let frame = self.reader.next();
+            let frame = (self.read_ahead.pop_front())
+                .map_or_else(|| self.reader.next(), |frame| Ok(Some(frame)));
             let is_record = matches!(frame, Ok(Some((FrameKind::Log, _))));
             match frame.and_then(|frame| frame.map(|frame| self.handle(frame)).transpose()) {
                 Ok(Some(Some(event))) => return Ok(Some(event)),
                 Ok(Some(None)) if is_record && self.is_live() && is_over(deadline) => {
-                    return Err(Overdue)
+                    return Err(OutOfTime)
                 }
                 Ok(Some(None)) => {}
                 Err(_) if self.is_starting() => self.fail(Failure::Start(StartError::OtherBuild)),
@@ -129,7 +170,7 @@ impl Worker {
                         &WorkerState::Starting {
                             limit, deadline, ..
                         },
-                    ) if is_over(deadline) => {
+                    ) if is_over(deadline.instant()) => {
                         self.expire_start(limit);
                     }
                     (None, _) => return Ok(None),
@@ -191,4 +232,4 @@ impl Worker {
 }
 
 /// The caller's deadline passed while log records were being handed on.
-pub(in crate::process::parent) struct Overdue;
+pub(in crate::process::parent) struct OutOfTime;

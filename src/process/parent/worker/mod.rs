@@ -2,10 +2,12 @@
 
 mod events;
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
+use super::deadline::{suspension, Deadline};
 use super::launcher::{launch, LaunchedProcess, Launcher};
 use super::send_queue::{Remainder, SendQueue};
 use super::stderr::StderrRelay;
@@ -21,11 +23,14 @@ use crate::sys::process::descriptor::KillOnExit;
 use crate::sys::process::poll::{poll, PollFd};
 use crate::sys::process::socket::Socket;
 
-pub(super) use events::Overdue;
+pub(super) use events::OutOfTime;
 
 /// How long to wait for a process that is on its way out. One that is stuck in the kernel for
 /// longer, in a driver or on a dead file system, is left behind.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How often a blocked send asks whether it is cancelled.
+const CANCEL_TICK: Duration = Duration::from_millis(5);
 
 /// How to start a worker.
 #[derive(Clone, Debug)]
@@ -68,7 +73,7 @@ enum WorkerState {
     Starting {
         fingerprint: u64,
         limit: Duration,
-        deadline: Option<Instant>,
+        deadline: Deadline,
         /// A launched program may take long to reach the worker loop, and its watchdog.
         _kill_on_exit: Option<KillOnExit>,
     },
@@ -94,7 +99,11 @@ pub(crate) struct Worker {
     is_open: bool,
     /// Whether data has come on the channel, which waits until earlier output has been passed on.
     is_held: bool,
+    /// When `wait` gives up on its next message.
+    deadline: Deadline,
     reader: FrameReader,
+    /// Frames that the last look at a deadline took from `reader`, and that are yet to be handled.
+    read_ahead: VecDeque<(FrameKind, Message)>,
     send_queue: SendQueue,
     stderr: StderrRelay,
     message_limit: usize,
@@ -108,7 +117,7 @@ impl Worker {
     pub(crate) fn spawn(options: &SpawnOptions) -> Result<Self, StartError> {
         let fingerprint = fingerprint(options.launcher.is_some());
         let limit = options.start_timeout;
-        let deadline = Instant::now().checked_add(limit);
+        let deadline = Deadline::after(Some(limit));
         let LaunchedProcess {
             child,
             channel,
@@ -140,6 +149,8 @@ impl Worker {
             channel,
             is_open: true,
             is_held: false,
+            deadline: Deadline::default(),
+            read_ahead: VecDeque::new(),
             reader: FrameReader::new(config.message_limit),
             send_queue: SendQueue::default(),
             stderr: StderrRelay::new(stderr, options.forward_output),
@@ -179,6 +190,28 @@ impl Worker {
         poll(&mut self.interests(), Some(Duration::ZERO)).unwrap_or(false)
     }
 
+    /// Has [`wait`](super::wait::wait) report the worker as overdue after `timeout` from now.
+    ///
+    /// Time for which this process is stopped during that wait does not count.
+    pub(crate) fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.deadline = Deadline::after(timeout);
+    }
+
+    /// Puts off the worker's deadline, and that of its start, by time that was not its own.
+    pub(crate) fn postpone(&mut self, time: Duration) {
+        self.deadline.postpone(time);
+        if let WorkerState::Starting { deadline, .. } = &mut self.state {
+            deadline.postpone(time);
+        }
+    }
+
+    /// Holds the pools that the variables in `names` control to `threads`, from the next call on.
+    pub(crate) fn set_thread_share(&mut self, threads: usize, names: Vec<OsString>) {
+        Encoder::of(&(threads, names))
+            .and_then(|body| self.push(FrameKind::ThreadShare, &body, &[]))
+            .expect("a few names are small");
+    }
+
     /// The start of a request that runs `function`. Add its first message, and pass it to
     /// [`Self::call`].
     pub(crate) fn request<'a>(function: &Declaration) -> Encoder<'a> {
@@ -199,25 +232,31 @@ impl Worker {
     /// Like [`Self::call`], for a caller with no other worker to attend to. It spares a large
     /// request its copy, by waiting for room until anything else happens.
     ///
-    /// If `deadline` passes meanwhile, the request stays unfinished, and the worker must be killed.
+    /// If the worker's deadline passes meanwhile, or `is_cancelled` says so, the request stays
+    /// unfinished, and the worker must be killed.
     pub(crate) fn call_blocking(
         &mut self,
         request: &Encoder<'_>,
-        deadline: Option<Instant>,
-        interrupt: Option<BorrowedFd<'_>>,
+        mut is_cancelled: impl FnMut() -> bool,
     ) -> Result<(), MessageError> {
         let [_, stderr, process] = self.interests();
         let channel = PollFd::read_or_write(self.channel.as_fd());
-        let interrupt = interrupt.map_or(PollFd::NONE, PollFd::read);
         let sees_death = self.child.pidfd().is_some();
-        self.push_with(FrameKind::Call, request, &[], || {
-            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let mut seen = [channel, stderr, process, interrupt];
-            if left == Some(Duration::ZERO) {
+        let (mut deadline, mut wake_at) = (self.deadline, None);
+        let sent = self.push_with(FrameKind::Call, request, &[], || {
+            deadline.postpone(suspension(wake_at.take()).unwrap_or_default());
+            let before = Instant::now();
+            if deadline.has_passed(before) || is_cancelled() {
                 return Remainder::Drop;
             }
+            let now = Instant::now();
+            deadline.postpone(now - before);
+            let sleep =
+                (deadline.end_of_slice(now)).map_or(CANCEL_TICK, |end| CANCEL_TICK.min(end - now));
+            wake_at = Some(now + sleep);
+            let mut seen = [channel, stderr, process];
             let is_quiet = sees_death
-                && poll(&mut seen, left).is_ok()
+                && poll(&mut seen, Some(sleep)).is_ok()
                 && !seen[0].is_readable()
                 && !seen[1..].iter().any(|other| other.is_ready());
             if is_quiet {
@@ -225,7 +264,10 @@ impl Worker {
             } else {
                 Remainder::Keep
             }
-        })
+        });
+        self.deadline = deadline;
+        self.postpone(suspension(wake_at).unwrap_or_default());
+        sent
     }
 
     /// Sends a message to the function that is running.

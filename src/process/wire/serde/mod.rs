@@ -4,6 +4,8 @@
 //! flattened structs and skipped fields all work. The format is our own because the usual ones that
 //! describe themselves read `Some(None)` and `Some(())` back as `None`.
 
+mod depth;
+mod key;
 mod read;
 mod write;
 
@@ -13,13 +15,16 @@ use std::ops::{Deref, DerefMut};
 use serde::de::DeserializeOwned;
 use serde::Serialize;
 
-use super::{Codec, Decoder, Encoder, MessageError};
+use self::read::{Reader, View};
+use self::write::Writer;
+use super::{stack_size_for, Codec, Decoder, Encoder, MessageError};
 use crate::process::error::clip;
+use crate::sys::process::large_stack::{run_on_large_stack, StackLimit};
 
 /// Lets any type that implements serde's `Serialize` and `Deserialize` travel to and from a worker.
 ///
-/// Values may be nested 512 deep. Large arrays of numbers travel faster outside the wrapper, as in
-/// `(Serde<Config>, Vec<f32>)`.
+/// A type may lie within itself 512 deep. Large arrays of numbers travel faster outside the
+/// wrapper, as in `(Serde<Config>, Vec<f32>)`.
 ///
 /// ```
 /// use forkpool::invoke::{Invoker, Serde};
@@ -60,15 +65,55 @@ impl<T> DerefMut for Serde<T> {
 
 impl<T: Serialize + DeserializeOwned> Codec for Serde<T> {
     fn encode(&self, encoder: &mut Encoder<'_>) -> Result<(), MessageError> {
-        (self.0.serialize(&mut write::Writer(encoder)))
-            .map_err(|Error(reason)| MessageError::Unserializable { reason })
+        run_on_large_stack(stack_size_for::<T>(), |stack| {
+            (self.0.serialize(&mut Writer::new(encoder, stack))).map_err(|Error(error)| *error)
+        })
     }
 
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        T::deserialize(&mut read::Reader::new(decoder))
-            .map(Self)
-            .map_err(|Error(reason)| MessageError::malformed(reason))
+        decoder.check_whole()?;
+        let (value, size) = run_on_large_stack(stack_size_for::<T>(), |stack| {
+            read_value(decoder.rest(), stack)
+        })
+        .map_err(|Error(error)| *error)?;
+        decoder.take(size)?;
+        Ok(Self(value))
     }
+}
+
+/// Reads the value at the start of `bytes`, and says how many of them it takes.
+///
+/// Some types read back only what JSON would show them, such as a bare value where they wrote a
+/// `Some`. So if the exact view fails, or may have gone wrong unnoticed, the other one is tried. A
+/// value is taken to be right if it encodes to as many bytes as it came from.
+fn read_value<T: Serialize + DeserializeOwned>(
+    bytes: &[u8],
+    stack: StackLimit,
+) -> Result<(T, usize), Error> {
+    let read = |view| {
+        let mut reader = Reader::new(bytes, view, stack);
+        let value = T::deserialize(&mut reader);
+        (
+            value.map(|value| (value, bytes.len() - reader.bytes.len())),
+            reader.is_ambiguous,
+        )
+    };
+    let is_faithful = |(value, size): &(T, usize)| {
+        let mut copy = Encoder::default();
+        value.serialize(&mut Writer::new(&mut copy, stack)).is_ok() && copy.len() == *size
+    };
+    let (exact, is_ambiguous) = read(View::Exact);
+    if exact
+        .as_ref()
+        .is_ok_and(|exact| !is_ambiguous || is_faithful(exact))
+    {
+        return exact;
+    }
+    read(View::LikeJson)
+        .0
+        .ok()
+        .filter(is_faithful)
+        .map_or(exact, Ok)
 }
 
 macro_rules! tags {
@@ -88,20 +133,17 @@ tags!(Unit False True U8 U16 U32 U64 U128 I8 I16 I32 I64 I128 F32 F64 Char Str B
 
 /// Private, so that serde's error traits do not show on [`MessageError`].
 #[derive(Debug)]
-struct Error(String);
+struct Error(Box<MessageError>);
 
 impl From<MessageError> for Error {
     fn from(error: MessageError) -> Self {
-        match error {
-            MessageError::Malformed { reason } => Self(reason),
-            other => Self(other.to_string()),
-        }
+        Self(Box::new(error))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        self.0.fmt(f)
     }
 }
 
@@ -109,12 +151,13 @@ impl std::error::Error for Error {}
 
 impl serde::ser::Error for Error {
     fn custom<T: fmt::Display>(reason: T) -> Self {
-        Self(clip(reason.to_string(), 4 << 10))
+        let reason = clip(reason.to_string(), 4 << 10);
+        MessageError::Unserializable { reason }.into()
     }
 }
 
 impl serde::de::Error for Error {
     fn custom<T: fmt::Display>(reason: T) -> Self {
-        serde::ser::Error::custom(reason)
+        MessageError::malformed(clip(reason.to_string(), 4 << 10)).into()
     }
 }

@@ -1,60 +1,89 @@
 //! The deserializer.
 
-use serde::de::value::{MapAccessDeserializer, StrDeserializer};
-use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, SeqDeserializer};
+use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 
-use super::{Decoder, Error, Tag};
+use super::depth::MAX_LEVELS;
+use super::key::TextKey;
+use super::{Error, Tag};
+use crate::process::error::MessageError;
+use crate::sys::process::large_stack::StackLimit;
 
-/// Keeps a damaged message from overflowing the stack.
-const MAX_DEPTH: usize = 512;
-
-pub(super) struct Reader<'d> {
-    decoder: &'d mut Decoder,
-    /// A tag that was read, and is yet to be acted on.
-    peeked: Option<Tag>,
-    depth: usize,
+/// How values are shown to a type's `Deserialize`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum View {
+    /// As they were written.
+    Exact,
+    /// As they would come back from JSON, which some types count on: `Some` is not marked, a unit
+    /// and `None` are the same, bytes are a sequence, and the keys of a map are text.
+    LikeJson,
 }
 
-impl<'d> Reader<'d> {
-    pub(super) fn new(decoder: &'d mut Decoder) -> Self {
+pub(super) struct Reader<'de> {
+    /// What is yet to be read.
+    pub(super) bytes: &'de [u8],
+    view: View,
+    /// Whether a part was shown that the other view might show otherwise without any error.
+    pub(super) is_ambiguous: bool,
+    levels: usize,
+    stack: StackLimit,
+}
+
+impl<'de> Reader<'de> {
+    pub(super) fn new(bytes: &'de [u8], view: View, stack: StackLimit) -> Self {
         Self {
-            decoder,
-            peeked: None,
-            depth: 0,
+            bytes,
+            view,
+            is_ambiguous: false,
+            levels: 0,
+            stack,
         }
     }
 
-    fn tag(&mut self) -> Result<Tag, Error> {
-        if let Some(tag) = self.peeked.take() {
-            return Ok(tag);
-        }
-        let index = usize::from(self.decoder.get::<u8>()?);
-        Tag::ALL
-            .get(index)
-            .copied()
-            .ok_or_else(|| Error("a value has no type".into()))
+    fn take(&mut self, count: usize) -> Result<&'de [u8], Error> {
+        let (taken, rest) = (self.bytes.split_at_checked(count))
+            .ok_or_else(|| Error::custom("it ends in the middle of a value"))?;
+        self.bytes = rest;
+        Ok(taken)
+    }
+
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
+        Ok(self.take(N)?.try_into().expect("`take` gives N bytes"))
+    }
+
+    fn counted(&mut self) -> Result<&'de [u8], Error> {
+        let count = u64::from_ne_bytes(self.array()?);
+        self.take(count.try_into().unwrap_or(usize::MAX))
+    }
+
+    fn text(&mut self) -> Result<&'de str, Error> {
+        std::str::from_utf8(self.counted()?).map_err(|_| Error::custom("a string is not UTF-8"))
     }
 
     fn peek(&mut self) -> Result<Tag, Error> {
-        let tag = self.tag()?;
-        Ok(*self.peeked.insert(tag))
-    }
-
-    fn text(&mut self) -> Result<&str, Error> {
-        let count = self.decoder.count()?;
-        std::str::from_utf8(self.decoder.take(count)?)
-            .map_err(|_| Error("a string is not UTF-8".into()))
-    }
-
-    fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Error> {
-        if self.depth == MAX_DEPTH {
-            return Err(Error(format!(
-                "a value is nested more than {MAX_DEPTH} deep"
-            )));
+        while self.view == View::LikeJson && self.bytes.first() == Some(&(Tag::Some as u8)) {
+            self.take(1)?;
         }
-        self.depth += 1;
+        let tag = (self.bytes.first()).and_then(|&index| Tag::ALL.get(usize::from(index)));
+        tag.copied()
+            .ok_or_else(|| Error::custom("a value has no type"))
+    }
+
+    fn tag(&mut self) -> Result<Tag, Error> {
+        let tag = self.peek()?;
+        self.take(1)?;
+        Ok(tag)
+    }
+
+    /// The writer keeps to a limit. This one keeps a damaged message from overflowing the stack.
+    fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Error> {
+        // A variant with fields is one level to the writer, and two here.
+        if self.levels == 2 * MAX_LEVELS || self.stack.is_near() {
+            return Err(MessageError::too_deep().into());
+        }
+        self.levels += 1;
         let value = read(self);
-        self.depth -= 1;
+        self.levels -= 1;
         value
     }
 
@@ -63,44 +92,67 @@ impl<'d> Reader<'d> {
         let value = self.nested(read)?;
         match self.tag()? {
             Tag::End => Ok(value),
-            _ => Err(Error("a value has more parts than its type".into())),
+            _ => Err(Error::custom("a value has more parts than its type")),
         }
     }
 
     /// Apart from `deserialize_any`, so that each level of nesting takes little stack.
-    fn scalar<'de, V: Visitor<'de>>(&mut self, tag: Tag, visitor: V) -> Result<V::Value, Error> {
-        let decoder = &mut *self.decoder;
+    fn scalar<V: Visitor<'de>>(&mut self, tag: Tag, visitor: V) -> Result<V::Value, Error> {
+        let is_like_json = self.view == View::LikeJson;
         match tag {
             Tag::Unit => visitor.visit_unit(),
+            Tag::None if is_like_json => visitor.visit_unit(),
             Tag::None => visitor.visit_none(),
             Tag::False | Tag::True => visitor.visit_bool(tag == Tag::True),
-            Tag::U8 => visitor.visit_u8(decoder.get()?),
-            Tag::U16 => visitor.visit_u16(decoder.get()?),
-            Tag::U32 => visitor.visit_u32(decoder.get()?),
-            Tag::U64 => visitor.visit_u64(decoder.get()?),
-            Tag::U128 => visitor.visit_u128(decoder.get()?),
-            Tag::I8 => visitor.visit_i8(decoder.get()?),
-            Tag::I16 => visitor.visit_i16(decoder.get()?),
-            Tag::I32 => visitor.visit_i32(decoder.get()?),
-            Tag::I64 => visitor.visit_i64(decoder.get()?),
-            Tag::I128 => visitor.visit_i128(decoder.get()?),
-            Tag::F32 => visitor.visit_f32(decoder.get()?),
-            Tag::F64 => visitor.visit_f64(decoder.get()?),
-            Tag::Char => visitor.visit_char(decoder.get()?),
-            Tag::Bytes => visitor.visit_byte_buf(decoder.get()?),
-            Tag::Str => visitor.visit_str(self.text()?),
+            Tag::U8 => visitor.visit_u8(u8::from_ne_bytes(self.array()?)),
+            Tag::U16 => visitor.visit_u16(u16::from_ne_bytes(self.array()?)),
+            Tag::U32 => visitor.visit_u32(u32::from_ne_bytes(self.array()?)),
+            Tag::U64 => visitor.visit_u64(u64::from_ne_bytes(self.array()?)),
+            Tag::I8 => visitor.visit_i8(i8::from_ne_bytes(self.array()?)),
+            Tag::I16 => visitor.visit_i16(i16::from_ne_bytes(self.array()?)),
+            Tag::I32 => visitor.visit_i32(i32::from_ne_bytes(self.array()?)),
+            Tag::I64 => visitor.visit_i64(i64::from_ne_bytes(self.array()?)),
+            Tag::U128 => {
+                let number = u128::from_ne_bytes(self.array()?);
+                match u64::try_from(number) {
+                    Ok(small) if is_like_json => visitor.visit_u64(small),
+                    _ => visitor.visit_u128(number),
+                }
+            }
+            Tag::I128 => {
+                let number = i128::from_ne_bytes(self.array()?);
+                match i64::try_from(number) {
+                    Ok(small) if is_like_json => visitor.visit_i64(small),
+                    _ => visitor.visit_i128(number),
+                }
+            }
+            Tag::F32 => visitor.visit_f32(f32::from_ne_bytes(self.array()?)),
+            Tag::F64 => visitor.visit_f64(f64::from_ne_bytes(self.array()?)),
+            Tag::Char => {
+                let character = char::from_u32(u32::from_ne_bytes(self.array()?));
+                visitor
+                    .visit_char(character.ok_or_else(|| Error::custom("a char is out of range"))?)
+            }
+            Tag::Bytes if is_like_json => {
+                SeqDeserializer::new(self.counted()?.iter().copied()).deserialize_any(visitor)
+            }
+            Tag::Bytes => visitor.visit_byte_buf(self.counted()?.to_vec()),
+            Tag::Str => visitor.visit_borrowed_str(self.text()?),
             Tag::Some | Tag::Sequence | Tag::Map | Tag::End => {
-                Err(Error("a value is missing".into()))
+                Err(Error::custom("a value is missing"))
             }
         }
     }
 }
 
-impl<'de> Deserializer<'de> for &mut Reader<'_> {
+impl<'de> Deserializer<'de> for &mut Reader<'de> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.tag()? {
+        let tag = self.tag()?;
+        // Serde may keep the part for later, and then hide an error, as an untagged enum does.
+        self.is_ambiguous |= matches!(tag, Tag::Some | Tag::Bytes);
+        match tag {
             Tag::Some => self.nested(|reader| visitor.visit_some(reader)),
             Tag::Sequence => self.items(|reader| visitor.visit_seq(reader)),
             Tag::Map => self.items(|reader| visitor.visit_map(reader)),
@@ -110,17 +162,42 @@ impl<'de> Deserializer<'de> for &mut Reader<'_> {
 
     /// A field may be written bare and read as an option, as `#[serde(serialize_with)]` allows.
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.peek()? {
-            Tag::None | Tag::Some => self.deserialize_any(visitor),
-            _ => self.nested(|reader| visitor.visit_some(reader)),
+        let tag = self.peek()?;
+        if tag == Tag::None || (tag == Tag::Unit && self.view == View::LikeJson) {
+            self.take(1)?;
+            return visitor.visit_none();
         }
+        if tag == Tag::Some {
+            self.take(1)?;
+        }
+        self.is_ambiguous |= matches!(self.peek()?, Tag::None | Tag::Unit);
+        self.nested(|reader| visitor.visit_some(reader))
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match (self.peek()?, self.view) {
+            (Tag::Bytes, View::Exact) => self.tag().and_then(|tag| self.scalar(tag, visitor)),
+            (Tag::Bytes | Tag::Str, View::LikeJson) => {
+                self.take(1)?;
+                visitor.visit_borrowed_bytes(self.counted()?)
+            }
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_bytes(visitor)
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
-        _: &str,
+        name: &str,
         visitor: V,
     ) -> Result<V::Value, Error> {
+        // serde_json's `RawValue` writes itself as a struct, and asks for a newtype to get it back.
+        if name.starts_with("$serde_json::") {
+            return self.deserialize_any(visitor);
+        }
         visitor.visit_newtype_struct(self)
     }
 
@@ -131,19 +208,19 @@ impl<'de> Deserializer<'de> for &mut Reader<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         match self.tag()? {
-            Tag::Str => visitor.visit_enum(StrDeserializer::new(self.text()?)),
+            Tag::Str => visitor.visit_enum(BorrowedStrDeserializer::new(self.text()?)),
             Tag::Map => self.items(|reader| visitor.visit_enum(MapAccessDeserializer::new(reader))),
-            _ => Err(Error("a value is not an enum".into())),
+            _ => Err(Error::custom("a value is not an enum")),
         }
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string unit
         unit_struct seq tuple tuple_struct map struct identifier ignored_any
     }
 }
 
-impl<'de> SeqAccess<'de> for Reader<'_> {
+impl<'de> SeqAccess<'de> for Reader<'de> {
     type Error = Error;
 
     fn next_element_seed<T: DeserializeSeed<'de>>(
@@ -157,14 +234,20 @@ impl<'de> SeqAccess<'de> for Reader<'_> {
     }
 }
 
-impl<'de> MapAccess<'de> for Reader<'_> {
+impl<'de> MapAccess<'de> for Reader<'de> {
     type Error = Error;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(
         &mut self,
         seed: K,
     ) -> Result<Option<K::Value>, Error> {
-        self.next_element_seed(seed)
+        match (self.view, self.peek()?) {
+            (View::Exact, _)
+            | (_, Tag::End | Tag::Sequence | Tag::Map | Tag::Bytes | Tag::None | Tag::Unit) => {
+                self.next_element_seed(seed)
+            }
+            (View::LikeJson, _) => seed.deserialize(TextKey::read(&mut *self)?).map(Some),
+        }
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {

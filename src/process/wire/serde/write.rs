@@ -2,36 +2,53 @@
 
 use serde::ser::{self, Serialize, Serializer};
 
+use super::depth::{Level, Nesting};
 use super::{Encoder, Error, Tag};
+use crate::sys::process::large_stack::StackLimit;
 
 type Written = Result<(), Error>;
 
-pub(super) struct Writer<'e, 'a>(pub(super) &'e mut Encoder<'a>);
+pub(super) struct Writer<'e, 'a> {
+    encoder: &'e mut Encoder<'a>,
+    nesting: Nesting,
+}
 
-impl Writer<'_, '_> {
-    fn tag(&mut self, tag: Tag) -> &mut Self {
-        self.0.copy(&[tag as u8]);
-        self
+impl<'e, 'a> Writer<'e, 'a> {
+    pub(super) fn new(encoder: &'e mut Encoder<'a>, stack: StackLimit) -> Self {
+        Self {
+            encoder,
+            nesting: Nesting::new(stack),
+        }
     }
 
     fn fixed(&mut self, tag: Tag, bytes: &[u8]) -> Written {
-        self.tag(tag).0.copy(bytes);
-        Ok(())
+        self.encoder.copy(&[tag as u8]);
+        self.encoder.copy(bytes);
+        Ok(self.encoder.check()?)
     }
 
     fn counted(&mut self, tag: Tag, bytes: &[u8]) -> Written {
-        self.tag(tag).0.put_u64(bytes.len() as u64);
-        self.0.copy(bytes);
+        self.fixed(tag, &(bytes.len() as u64).to_ne_bytes())?;
+        self.encoder.copy(bytes);
         Ok(())
     }
 
-    fn open_variant(&mut self, name: &str) -> Result<&mut Self, Error> {
-        self.tag(Tag::Map).serialize_str(name)?;
+    fn open(&mut self, level: Level, tag: Tag) -> Result<&mut Self, Error> {
+        self.nesting.enter(level)?;
+        self.fixed(tag, &[])?;
         Ok(self)
     }
 
-    fn close(&mut self, levels: usize) -> Written {
-        (0..levels).try_for_each(|_| self.fixed(Tag::End, &[]))
+    fn open_variant(&mut self, name: &'static str, variant: &str) -> Result<&mut Self, Error> {
+        self.open(Level::Named(name), Tag::Map)?
+            .serialize_str(variant)?;
+        Ok(self)
+    }
+
+    /// Leaves a level, and ends that many sequences and maps.
+    fn close(&mut self, ends: usize) -> Written {
+        self.nesting.leave();
+        (0..ends).try_for_each(|_| self.fixed(Tag::End, &[]))
     }
 }
 
@@ -82,7 +99,8 @@ impl Serializer for &mut Writer<'_, '_> {
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Written {
-        value.serialize(self.tag(Tag::Some))
+        value.serialize(self.open(Level::Unnamed, Tag::Some)?)?;
+        self.close(0)
     }
 
     fn serialize_unit(self) -> Written {
@@ -93,67 +111,78 @@ impl Serializer for &mut Writer<'_, '_> {
         self.serialize_unit()
     }
 
-    fn serialize_unit_variant(self, _: &str, _: u32, variant: &str) -> Written {
-        self.serialize_str(variant)
+    fn serialize_unit_variant(self, name: &'static str, _: u32, variant: &str) -> Written {
+        self.nesting.enter(Level::Named(name))?;
+        self.serialize_str(variant)?;
+        self.close(0)
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Written {
-        value.serialize(self)
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        name: &'static str,
+        value: &T,
+    ) -> Written {
+        self.nesting.enter(Level::Newtype(name))?;
+        value.serialize(&mut *self)?;
+        self.close(0)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
         self,
-        _: &str,
+        name: &'static str,
         _: u32,
         variant: &str,
         value: &T,
     ) -> Written {
-        value.serialize(self.open_variant(variant)?)?;
+        value.serialize(self.open_variant(name, variant)?)?;
         self.close(1)
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<Self, Error> {
-        Ok(self.tag(Tag::Sequence))
+        self.open(Level::Unnamed, Tag::Sequence)
     }
 
     fn serialize_tuple(self, _: usize) -> Result<Self, Error> {
         self.serialize_seq(None)
     }
 
-    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<Self, Error> {
-        self.serialize_seq(None)
+    fn serialize_tuple_struct(self, name: &'static str, _: usize) -> Result<Self, Error> {
+        self.open(Level::Named(name), Tag::Sequence)
     }
 
     fn serialize_tuple_variant(
         self,
-        _: &str,
+        name: &'static str,
         _: u32,
         variant: &str,
         _: usize,
     ) -> Result<Self, Error> {
-        self.open_variant(variant)?.serialize_seq(None)
+        self.open_variant(name, variant)?
+            .fixed(Tag::Sequence, &[])?;
+        Ok(self)
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Self, Error> {
-        Ok(self.tag(Tag::Map))
+        self.open(Level::Unnamed, Tag::Map)
     }
 
-    fn serialize_struct(self, _: &str, _: usize) -> Result<Self, Error> {
-        self.serialize_map(None)
+    fn serialize_struct(self, name: &'static str, _: usize) -> Result<Self, Error> {
+        self.open(Level::Named(name), Tag::Map)
     }
 
     fn serialize_struct_variant(
         self,
-        _: &str,
+        name: &'static str,
         _: u32,
         variant: &str,
         _: usize,
     ) -> Result<Self, Error> {
-        self.open_variant(variant)?.serialize_map(None)
+        self.open_variant(name, variant)?.fixed(Tag::Map, &[])?;
+        Ok(self)
     }
 }
 
-/// Implements the traits that write the parts of a value. The number is how many levels they close.
+/// Implements the traits that write the parts of a value. The number is how many `End`s they write.
 macro_rules! compounds {
     ($($name:ident $levels:literal $($method:ident($($key:ident)?))*,)*) => {$(
         impl ser::$name for &mut Writer<'_, '_> {

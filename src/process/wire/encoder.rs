@@ -1,0 +1,154 @@
+//! Putting a message together.
+
+use std::io::IoSlice;
+
+use super::{reserve, Decoder, MessageError, Wire, LARGE};
+
+/// How many more parts of an oversized value are counted, so that the error can give its size.
+const COUNTED_PARTS: usize = 1 << 20;
+
+/// A message being put together. It borrows large byte strings, and copies the rest.
+#[derive(Debug, Default)]
+pub struct Encoder<'a> {
+    copied: Vec<u8>,
+    /// Each with the position in `copied` before which it belongs.
+    borrowed: Vec<(usize, &'a [u8])>,
+    /// The size of the message, counting the parts that were discarded.
+    size: usize,
+    /// The size past which parts are discarded.
+    max_size: Option<usize>,
+    /// How many parts were discarded, because of `max_size` or for lack of memory.
+    discarded: usize,
+    /// `None` unless the sender can carry them.
+    #[cfg(feature = "loader")]
+    pub(crate) attachments: Option<Vec<super::Attachment>>,
+}
+
+impl<'a> Encoder<'a> {
+    /// A message that holds `value`.
+    pub(crate) fn of(value: &'a impl Wire) -> Result<Self, MessageError> {
+        let mut encoder = Self::default();
+        encoder.put(value)?;
+        Ok(encoder)
+    }
+
+    pub(crate) fn put(&mut self, value: &'a impl Wire) -> Result<(), MessageError> {
+        value.encode(self)?;
+        match self.discarded {
+            0 => Ok(()),
+            _ if self.max_size.is_some() => self.check(),
+            _ => Err(self.out_of_memory()),
+        }
+    }
+
+    /// Appends a user's value, unless it takes more than `limit` bytes. It stores no more than that.
+    pub(crate) fn put_within(
+        &mut self,
+        value: &'a impl Wire,
+        limit: usize,
+    ) -> Result<(), MessageError> {
+        let start = self.size;
+        self.max_size = Some(start.saturating_add(limit));
+        let encoded = value.encode(self);
+        self.max_size = None;
+        if encoded.as_ref().is_err_and(MessageError::is_too_deep) {
+            return encoded;
+        }
+        MessageError::check_size(self.size - start, limit)?;
+        match self.discarded {
+            0 => encoded,
+            _ => Err(self.out_of_memory()),
+        }
+    }
+
+    /// Fails once it is no use to go on. Code that adds many parts calls it between them.
+    #[inline]
+    pub(super) fn check(&self) -> Result<(), MessageError> {
+        match self.discarded {
+            ..=COUNTED_PARTS => Ok(()),
+            _ => Err(self.out_of_memory()),
+        }
+    }
+
+    fn out_of_memory(&self) -> MessageError {
+        MessageError::OutOfMemory { size: self.size }
+    }
+
+    /// Counts a part of `size` bytes, and says whether to store it.
+    #[inline]
+    fn admit(&mut self, size: usize, has_memory: impl FnOnce(&mut Self) -> bool) -> bool {
+        self.size = self.size.saturating_add(size);
+        let is_stored = self.discarded == 0
+            && self.size <= self.max_size.unwrap_or(usize::MAX)
+            && has_memory(self);
+        self.discarded += usize::from(!is_stored);
+        is_stored
+    }
+
+    /// Appends a number that need not outlive the encoder. Decode it as a `u64`.
+    pub(crate) fn put_u64(&mut self, number: u64) {
+        self.copy(&number.to_ne_bytes());
+    }
+
+    /// Appends a length and the bytes. Decode them as a `Vec<u8>`, or a `String`.
+    pub(crate) fn put_bytes(&mut self, bytes: &'a [u8]) {
+        self.put_u64(bytes.len() as u64);
+        self.borrow(bytes);
+    }
+
+    /// Appends `bytes` as they are.
+    #[inline]
+    pub(crate) fn copy(&mut self, bytes: &[u8]) {
+        if self.admit(bytes.len(), |this| {
+            this.copied.try_reserve(bytes.len()).is_ok()
+        }) {
+            self.copied.extend_from_slice(bytes);
+        }
+    }
+
+    /// Appends `bytes` as they are, without a copy if they are many.
+    pub(crate) fn borrow(&mut self, bytes: &'a [u8]) {
+        if bytes.len() < LARGE {
+            return self.copy(bytes);
+        }
+        if self.admit(bytes.len(), |this| this.borrowed.try_reserve(1).is_ok()) {
+            self.borrowed.push((self.copied.len(), bytes));
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.size
+    }
+
+    /// The message, in order.
+    pub(crate) fn slices(&self) -> impl Iterator<Item = IoSlice<'_>> {
+        let mut start = 0;
+        let last = (self.copied.len(), &[][..]);
+        (self.borrowed.iter().copied().chain([last]))
+            .flat_map(move |(end, bytes)| {
+                [&self.copied[std::mem::replace(&mut start, end)..end], bytes]
+            })
+            .filter(|bytes| !bytes.is_empty())
+            .map(IoSlice::new)
+    }
+
+    pub(crate) fn to_vec(&self) -> Vec<u8> {
+        self.append_to(Vec::with_capacity(self.size))
+    }
+
+    /// Like [`Self::to_vec`], with an error for lack of memory.
+    pub(crate) fn try_to_vec(&self) -> Result<Vec<u8>, MessageError> {
+        reserve(self.size).map(|bytes| self.append_to(bytes))
+    }
+
+    fn append_to(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+        self.slices()
+            .for_each(|slice| bytes.extend_from_slice(&slice));
+        bytes
+    }
+
+    /// A copy of the message, to be read in this process.
+    pub(crate) fn to_decoder(&self) -> Decoder {
+        Decoder::new(self.to_vec())
+    }
+}

@@ -1,0 +1,141 @@
+//! What JSON carries, `Serde` carries; and what is too deep for it kills nobody.
+#![cfg(all(feature = "serde", target_os = "linux", not(loom)))]
+#![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
+
+mod support;
+
+use std::collections::BTreeMap;
+
+use forkpool::invoke::{CallError, Invoker, Serde};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use support::{isolated, on_a_stack_of};
+
+const AMPLE: std::time::Duration = std::time::Duration::from_secs(60);
+
+fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    source: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(source).map(Some)
+}
+
+fn from_borrowed<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
+    <&str>::deserialize(source).map(str::to_owned)
+}
+
+fn as_bytes<S: Serializer>(bytes: &[u8], sink: S) -> Result<S::Ok, S::Error> {
+    sink.serialize_bytes(bytes)
+}
+
+fn with_text_keys<S: Serializer>(map: &BTreeMap<u8, u8>, sink: S) -> Result<S::Ok, S::Error> {
+    sink.collect_map(map.iter().map(|(key, value)| (key.to_string(), value)))
+}
+
+macro_rules! types {
+    ($($item:item)*) => {$(#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)] $item)*};
+}
+
+types! {
+    struct Patch<T> {
+        #[serde(default = "Option::default", deserialize_with = "present", bound(deserialize = "T: Deserialize<'de>"))]
+        field: Option<T>,
+    }
+    struct Flattened<T> { #[serde(flatten)] inner: T }
+    struct Borrows(#[serde(deserialize_with = "from_borrowed")] String);
+    struct Blob { #[serde(serialize_with = "as_bytes")] bytes: Vec<u8> }
+    struct Keys(#[serde(serialize_with = "with_text_keys")] BTreeMap<u8, u8>);
+    struct Wide { number: u128 }
+
+    struct Node { children: Vec<(u8, Option<Node>)> }
+    enum Expression { Number(u8), Negated { operand: Box<Expression> } }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Endless(Option<Box<Endless>>);
+
+impl Endless {
+    fn of(depth: usize) -> Self {
+        (0..depth).fold(Self(None), |rest, _| Self(Some(Box::new(rest))))
+    }
+}
+
+macro_rules! round_trips {
+    ($($type:ty = $value:expr;)*) => {$({
+        forkpool::timed_fn! { fn echo(value: Serde<$type>) -> Result<Serde<$type>, ()> { Ok(value) } }
+        let value: $type = $value;
+        assert_eq!(serde_json::from_str::<$type>(&serde_json::to_string(&value).unwrap()).unwrap(), value);
+        assert_eq!(Invoker::new().call(echo, &Serde(value.clone()), AMPLE).unwrap().value.0, value);
+    })*};
+}
+
+forkpool::timed_fn! {
+    fn echo_raw(value: Serde<Box<RawValue>>) -> Result<Serde<Box<RawValue>>, ()> { Ok(value) }
+
+    fn needs_both_views(_: Serde<(Patch<u8>, Option<Option<u8>>)>) -> Result<(), ()> { Ok(()) }
+
+    fn echo_trees(trees: Serde<(Node, Expression)>) -> Result<Serde<(Node, Expression)>, ()> { Ok(trees) }
+
+    fn endless(_: Serde<Endless>, depth: usize) -> Result<Serde<Endless>, ()> { Ok(Serde(Endless::of(depth))) }
+}
+
+fn trees(node_depth: usize, expression_depth: usize) -> Serde<(Node, Expression)> {
+    let node = (0..node_depth).fold(Node { children: vec![] }, |child, _| Node {
+        children: vec![(0, Some(child))],
+    });
+    let negated = |operand, _| Expression::Negated {
+        operand: Box::new(operand),
+    };
+    Serde((
+        node,
+        (0..expression_depth).fold(Expression::Number(1), negated),
+    ))
+}
+
+isolated! {
+    fn types_that_count_on_how_json_reads_back_travel() {
+        round_trips! {
+            Patch<u8> = Patch { field: Some(1) };
+            Vec<Patch<Option<u8>>> = vec![Patch { field: Some(None) }, Patch { field: Some(Some(1)) }];
+            Patch<serde_json::Value> = Patch { field: Some(serde_json::json!([1, null])) };
+            Flattened<Patch<Option<u8>>> = Flattened { inner: Patch { field: Some(None) } };
+            Flattened<Option<Patch<u8>>> = Flattened { inner: Some(Patch { field: Some(1) }) };
+            Flattened<Blob> = Flattened { inner: Blob { bytes: vec![1, 2] } };
+            Borrows = Borrows("text".into());
+            Blob = Blob { bytes: vec![1, 2] };
+            Keys = Keys([(1, 2)].into());
+            (Wide, Blob) = (Wide { number: u128::MAX }, Blob { bytes: vec![] });
+        }
+        let raw = Serde(RawValue::from_string("[1, 2]".into()).unwrap());
+        assert_eq!(Invoker::new().call(echo_raw, &raw, AMPLE).unwrap().value.get(), "[1, 2]");
+    }
+
+    fn a_value_that_would_come_back_changed_is_refused() {
+        let value = Serde((Patch { field: Some(1) }, Some(None)));
+        assert!(matches!(Invoker::new().call(needs_both_views, &value, AMPLE), Err(CallError::Message(_))));
+    }
+
+    fn the_depth_of_a_tree_is_counted_in_its_nodes_and_needs_no_stack_of_the_callers() {
+        on_a_stack_of(64 << 20, || {
+            let mut invoker = Invoker::new();
+            let deepest = trees(512, 512);
+            let reply = on_a_stack_of(128 << 10, || invoker.call(echo_trees, &deepest, AMPLE));
+            assert!(reply.unwrap().value == deepest);
+            for too_deep in [trees(513, 0), trees(0, 513)] {
+                let error = invoker.call(echo_trees, &too_deep, AMPLE).unwrap_err();
+                assert!(error.to_string().ends_with("nested more than 512 deep"), "{error}");
+            }
+        });
+    }
+
+    fn a_value_a_million_deep_kills_neither_side() {
+        let mut invoker = Invoker::new();
+        invoker.call(endless, &(Serde(Endless(None)), 0), AMPLE).map(drop).unwrap();
+        let worker = invoker.worker_pid();
+        for (argument, result) in [(1_000_000, 0), (0, 1_000_000)] {
+            let input = std::mem::ManuallyDrop::new((Serde(Endless::of(argument)), result));
+            assert!(matches!(invoker.call(endless, &input, AMPLE).map(drop), Err(CallError::Message(_))));
+        }
+        assert_eq!(invoker.worker_pid(), worker);
+    }
+}
