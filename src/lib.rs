@@ -51,6 +51,7 @@ mod pool;
 mod runtime;
 mod schedule;
 mod sync;
+mod task;
 
 pub use error::{Error, MAX_THREADS};
 pub use fork::ForkLocal;
@@ -60,6 +61,7 @@ pub use pool::{
     shutdown, thread_count, with_max_threads, NoPoolGuard, Pool, PoolBuilder,
 };
 pub use runtime::Thread;
+pub use task::{join, scope, Scope};
 
 /// What the C library needs besides the public interface, of which this is no part.
 #[doc(hidden)]

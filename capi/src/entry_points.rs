@@ -53,8 +53,9 @@ macro_rules! entry_point {
                 let flags = 0 $(| flags as $flags)?;
                 let ranges = [$($whole,)* $($tiled,)*];
                 let tile = [$(untiled!($whole),)* $($tile,)*];
+                let address = task.map_or(0, |task| task as usize);
                 // SAFETY: the flags and the task come from the same client.
-                let Some(grid) = (unsafe { GridLoop::new(handle, flags, ranges, tile) }) else {
+                let Some(grid) = (unsafe { GridLoop::new(handle, address, flags, ranges, tile) }) else {
                     return;
                 };
                 let Some(task) = task else {

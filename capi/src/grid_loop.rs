@@ -19,6 +19,8 @@ impl<const N: usize, F: Fn(usize, [usize; N], [usize; N]) + Sync> PieceFn<N> for
 /// of tiles fits a `usize`. So forkpool's sources accept it without a panic.
 pub(crate) struct GridLoop<'a, const N: usize> {
     handle: Option<&'a Pthreadpool>,
+    /// Tells this loop from the others that use the same entry point.
+    task_address: usize,
     flags: u32,
     ranges: [usize; N],
     /// 1 on an axis that is not tiled.
@@ -34,6 +36,7 @@ impl<'a, const N: usize> GridLoop<'a, N> {
     #[inline]
     pub(crate) unsafe fn new(
         handle: Option<&'a Pthreadpool>,
+        task_address: usize,
         flags: u32,
         ranges: [usize; N],
         tile: [usize; N],
@@ -50,6 +53,7 @@ impl<'a, const N: usize> GridLoop<'a, N> {
         }
         Some(Self {
             handle,
+            task_address,
             flags,
             ranges,
             tile,
@@ -104,7 +108,10 @@ impl<'a, const N: usize> GridLoop<'a, N> {
         let (pool, threads) = guard
             .as_ref()
             .map_or((forkpool::global(), 1), CallGuard::pool);
-        let mut items = pool.over(source.with_thread()).max_threads(threads);
+        let mut items = pool
+            .over(source.with_thread())
+            .max_threads(threads)
+            .__foreign_task(self.task_address);
         if self.flags & (YIELD_WORKERS | DONT_SPIN_WORKERS) != 0 {
             items = items.sleep_after();
         }

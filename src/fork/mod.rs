@@ -5,8 +5,10 @@
 mod cell;
 pub(crate) mod chain;
 mod generation;
+mod guard;
 pub(crate) mod hooks;
 pub(crate) mod watch;
 
 pub use cell::ForkLocal;
 pub(crate) use generation::Generation;
+pub(crate) use guard::ForkGuard;

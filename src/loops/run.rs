@@ -11,8 +11,8 @@ use super::source::convert::IntoSource;
 use super::source::sealed::Key;
 use super::source::Items;
 use crate::fork::Generation;
-use crate::pool::{global, Controls, Pool};
-use crate::runtime::Task;
+use crate::pool::{LoopCall, Pool};
+use crate::runtime::{LoopBody, LoopOptions};
 use crate::sync::Padded;
 use crate::sys::float::{Mode, ModeGuard};
 
@@ -31,27 +31,14 @@ use crate::sys::float::{Mode, ModeGuard};
 /// ```
 #[inline]
 pub fn over<I: Items>(source: impl IntoSource<Items = I>) -> Loop<'static, I> {
-    global().over(source)
+    Loop::new(None, source)
 }
 
 impl Pool {
     /// Starts a loop over `source` on this pool. See [`over`].
     #[inline]
     pub fn over<I: Items>(&self, source: impl IntoSource<Items = I>) -> Loop<'_, I> {
-        Loop {
-            items: source.into_source().0,
-            options: Options {
-                pool: self,
-                controls: Controls {
-                    merges: I::MERGES,
-                    ..Controls::DEFAULT
-                },
-                grain: 1,
-                float_mode: FloatMode {
-                    flush_denormals: false,
-                },
-            },
-        }
+        Loop::new(Some(self), source)
     }
 }
 
@@ -68,8 +55,8 @@ pub struct Loop<'p, I> {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Options<'p> {
-    pub pool: &'p Pool,
-    controls: Controls,
+    pub pool: Option<&'p Pool>,
+    scheduling: LoopOptions,
     pub grain: usize,
     pub float_mode: FloatMode,
 }
@@ -95,22 +82,40 @@ impl Options<'_> {
         let Self {
             grain, float_mode, ..
         } = self;
-        let mut call = self.pool.call(count.div_ceil(grain), self.controls);
+        let mut call = LoopCall::new(self.pool, count.div_ceil(grain), self.scheduling);
         // Padded, so that workers reading it do not share a line with the caller's busy stack.
         let body = Padded(move |grains: Range<usize>, thread| {
             let _mode = float_mode.enter();
             let run = grains.start * grain..grains.end.saturating_mul(grain).min(count);
             body(run, Key(thread));
         });
-        call.run(Task::new(&body.0));
+        call.run(LoopBody::new(&body.0));
     }
 }
 
-impl<I: Items> Loop<'_, I> {
+impl<'p, I: Items> Loop<'p, I> {
+    #[inline]
+    pub(super) fn new(pool: Option<&'p Pool>, source: impl IntoSource<Items = I>) -> Self {
+        Self {
+            items: source.into_source().0,
+            options: Options {
+                pool,
+                scheduling: LoopOptions {
+                    merges: I::MERGES,
+                    ..LoopOptions::DEFAULT
+                },
+                grain: 1,
+                float_mode: FloatMode {
+                    flush_denormals: false,
+                },
+            },
+        }
+    }
+
     /// Uses at most `threads` threads, the caller among them. 0 sets no cap.
     #[inline]
     pub fn max_threads(mut self, threads: usize) -> Self {
-        self.options.controls.max_threads = if threads == 0 { usize::MAX } else { threads };
+        self.options.scheduling.max_threads = if threads == 0 { usize::MAX } else { threads };
         self
     }
 
@@ -128,10 +133,38 @@ impl<I: Items> Loop<'_, I> {
         self
     }
 
+    /// Lets the loops, joins and scopes in this loop's tasks use idle threads. Otherwise they run inline,
+    /// which is quicker when this loop alone has enough even work for every thread.
+    ///
+    /// ```
+    /// use forkpool::{chunks_mut, over};
+    ///
+    /// let mut images = vec![0.0_f32; 2 * 512 * 512];
+    /// over(chunks_mut(&mut images, 512 * 512)).nested().for_each(|image| {
+    ///     over(chunks_mut(image, 512)).for_each(|row| row.fill(1.0));
+    /// });
+    /// ```
+    ///
+    /// It holds for one level: an inner loop needs it too, for the calls in its own tasks. A thread
+    /// that waits for inner work runs only that work meanwhile, so it may hold a lock around it.
+    #[inline]
+    pub fn nested(mut self) -> Self {
+        self.options.scheduling.nests = true;
+        self
+    }
+
+    /// For the C library: the loop runs the C function at `address`. Not part of the public interface.
+    #[doc(hidden)]
+    #[inline]
+    pub fn __foreign_task(mut self, address: usize) -> Self {
+        self.options.scheduling.foreign_task = Some(address);
+        self
+    }
+
     /// Sends the workers straight to sleep afterwards, for a loop that no other follows soon.
     #[inline]
     pub fn sleep_after(mut self) -> Self {
-        self.options.controls.spin_after = false;
+        self.options.scheduling.sleep_after = true;
         self
     }
 

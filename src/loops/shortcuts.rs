@@ -1,7 +1,8 @@
 //! The three most common loops, each as one call.
 
+use super::Loop;
 use super::{chunks_mut, indices, tiles};
-use crate::pool::{global, Pool};
+use crate::pool::Pool;
 
 /// Runs `task` once for each index in `0..range` on the global pool, and returns when all have run.
 ///
@@ -35,7 +36,7 @@ use crate::pool::{global, Pool};
 /// carries on in the caller with the same payload. The pool stays usable.
 #[inline]
 pub fn parallelize_1d(range: usize, task: impl Fn(usize) + Sync) {
-    global().parallelize_1d(range, task);
+    Loop::new(None, indices(range)).for_each(task);
 }
 
 /// Runs `task(start, len)` for each tile of `0..range`, as [`parallelize_1d`] does for indices.
@@ -47,7 +48,7 @@ pub fn parallelize_1d(range: usize, task: impl Fn(usize) + Sync) {
 #[inline]
 #[track_caller]
 pub fn parallelize_1d_tile_1d(range: usize, tile: usize, task: impl Fn(usize, usize) + Sync) {
-    global().parallelize_1d_tile_1d(range, tile, task);
+    tiles_on(None, range, tile, task);
 }
 
 /// Runs `task(chunk_index, chunk)` for each chunk of `data`, as [`parallelize_1d`] does for indices.
@@ -76,7 +77,7 @@ pub fn parallelize_chunks_mut<T: Send>(
     chunk_len: usize,
     task: impl Fn(usize, &mut [T]) + Sync,
 ) {
-    global().parallelize_chunks_mut(data, chunk_len, task);
+    chunks_on(None, data, chunk_len, task);
 }
 
 impl Pool {
@@ -95,9 +96,7 @@ impl Pool {
         tile: usize,
         task: impl Fn(usize, usize) + Sync,
     ) {
-        let tiles = tiles([range], [tile]);
-        self.over(tiles)
-            .for_each(move |tile| task(tile.start()[0], tile.size()[0]));
+        tiles_on(Some(self), range, tile, task);
     }
 
     /// [`parallelize_chunks_mut`] on this pool.
@@ -109,8 +108,25 @@ impl Pool {
         chunk_len: usize,
         task: impl Fn(usize, &mut [T]) + Sync,
     ) {
-        let chunks = chunks_mut(data, chunk_len).enumerate();
-        self.over(chunks)
-            .for_each(move |(index, chunk)| task(index, chunk));
+        chunks_on(Some(self), data, chunk_len, task);
     }
+}
+
+#[inline]
+#[track_caller]
+fn tiles_on(pool: Option<&Pool>, range: usize, tile: usize, task: impl Fn(usize, usize) + Sync) {
+    Loop::new(pool, tiles([range], [tile]))
+        .for_each(move |tile| task(tile.start()[0], tile.size()[0]));
+}
+
+#[inline]
+#[track_caller]
+fn chunks_on<T: Send>(
+    pool: Option<&Pool>,
+    data: &mut [T],
+    chunk_len: usize,
+    task: impl Fn(usize, &mut [T]) + Sync,
+) {
+    let chunks = chunks_mut(data, chunk_len).enumerate();
+    Loop::new(pool, chunks).for_each(move |(index, chunk)| task(index, chunk));
 }

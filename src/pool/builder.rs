@@ -1,93 +1,17 @@
-//! A pool's settings.
+//! Building a pool with other settings than the defaults.
 
 use std::borrow::Cow;
 use std::fmt;
-use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::context::InsidePool;
+use super::context::from_outside;
+use super::settings::Settings;
 use super::{global, Pool};
 use crate::error::Error;
 use crate::fork::Generation;
-use crate::runtime::{Config, ExecutorTask, ForkGuard, Spin, ThreadConfig, ThreadSource};
+use crate::runtime::SpinTime;
 use crate::sys;
-
-type Executor = Arc<dyn Fn(ExecutorTask) + Send + Sync>;
-
-/// What a child builds its team from. It never changes, so a fork cannot catch it half-written.
-#[derive(Clone)]
-pub(super) struct Settings {
-    name: Cow<'static, str>,
-    stack_size: usize,
-    on_start: Option<Arc<dyn Fn(usize) + Send + Sync>>,
-    spin: Spin,
-    /// Counted when the setting is made: counting may take a lock that a child must not.
-    pub physical_cores: Option<usize>,
-    pin: bool,
-    /// With the one process that may call it.
-    executor: Option<(Generation, Executor)>,
-}
-
-impl Settings {
-    pub(super) const DEFAULT: Self = Self {
-        name: Cow::Borrowed("forkpool"),
-        // As much as the main thread usually has, since a task may run on either.
-        stack_size: 8 << 20,
-        on_start: None,
-        spin: Spin {
-            longest: 200_000,
-            shortest: 2_000,
-        },
-        physical_cores: None,
-        pin: false,
-        executor: None,
-    };
-
-    pub(super) fn team_config(&self, threads: usize) -> Config {
-        let generation = Generation::current();
-        let (cores, staffing) = match &self.executor {
-            Some((owner, executor)) if *owner == generation => {
-                (threads, ThreadSource::Lent(executor.clone()))
-            }
-            _ => (sys::cpus::simultaneous(), self.own_staffing(generation)),
-        };
-        Config {
-            threads,
-            cores,
-            spin: self.spin,
-            staffing,
-            guard: ForkGuard {
-                word: Generation::word(),
-                value: generation.bits(),
-            },
-        }
-    }
-
-    fn own_staffing(&self, generation: Generation) -> ThreadSource {
-        let on_start = self.on_start.clone();
-        let cpus = self.pin.then(sys::cpus::pinning_order).unwrap_or_default();
-        let prepare = move |worker: usize| {
-            // For the rest of the thread's life, its destructors included.
-            std::mem::forget(InsidePool::enter());
-            if !cpus.is_empty() {
-                sys::cpus::pin_to(cpus[worker % cpus.len()]);
-            }
-            if let Some(hook) = &on_start {
-                std::mem::forget(catch_unwind(AssertUnwindSafe(|| hook(worker))));
-            }
-        };
-        ThreadSource::Own(ThreadConfig {
-            name: self.name.clone(),
-            // A little more in each generation. glibc would otherwise hand a child the stack of one
-            // of its parent's threads: that is slower, and overwrites what the child may still read.
-            stack_size: self
-                .stack_size
-                .saturating_add(generation.depth() % 64 * (64 << 10)),
-            prepare: Box::new(prepare),
-        })
-    }
-}
 
 /// Builds a [`Pool`]. A forked child's threads get the same settings.
 ///
@@ -105,6 +29,7 @@ impl Settings {
 pub struct PoolBuilder {
     threads: usize,
     child_threads: usize,
+    nested: Option<bool>,
     settings: Settings,
 }
 
@@ -113,6 +38,7 @@ impl Default for PoolBuilder {
         Self {
             threads: 0,
             child_threads: 0,
+            nested: None,
             settings: Settings::DEFAULT,
         }
     }
@@ -129,6 +55,13 @@ impl PoolBuilder {
     /// [`set_child_thread_count`](crate::set_child_thread_count).
     pub fn child_threads(mut self, threads: usize) -> Self {
         self.child_threads = threads;
+        self
+    }
+
+    /// Whether every loop on this pool is [`nested`](crate::Loop::nested). The default is no, unless
+    /// `FORKPOOL_NESTED` is 1. The C library's loops never are.
+    pub fn nested(mut self, nested: bool) -> Self {
+        self.nested = Some(nested);
         self
     }
 
@@ -160,7 +93,7 @@ impl PoolBuilder {
     /// set here does not adapt.
     pub fn spin_time(mut self, time: Duration) -> Self {
         let nanos = u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
-        self.settings.spin = Spin {
+        self.settings.spin = SpinTime {
             longest: nanos,
             shortest: nanos,
         };
@@ -183,16 +116,16 @@ impl PoolBuilder {
 
     /// Borrows the host's threads instead of starting any.
     ///
-    /// When a loop wants a worker, its caller hands `spawn` an errand. The errand helps with loops
-    /// until none has come for the spin time, and returns. It may be run on any thread, at once,
+    /// When a loop wants a worker, its caller hands `spawn` a closure. That helps with loops
+    /// until none has come for the spin time and no join or scope is open, and returns. It may be run on any thread, at once,
     /// late or never: loops do not wait for it. The settings for a pool's own threads do not apply,
-    /// and [`shutdown`](Pool::shutdown) tells running errands to return.
+    /// and [`shutdown`](Pool::shutdown) tells running ones to return.
     ///
     /// A forked child never calls or drops an executor that it inherited. It starts its own threads.
     ///
     /// ```
     /// let pool = forkpool::Pool::builder()
-    ///     .executor(|errand| drop(std::thread::spawn(errand)))
+    ///     .executor(|work| drop(std::thread::spawn(work)))
     ///     .build()?;
     /// pool.parallelize_1d(100, |_| {});
     /// # Ok::<(), forkpool::Error>(())
@@ -201,19 +134,14 @@ impl PoolBuilder {
         mut self,
         spawn: impl Fn(Box<dyn FnOnce() + Send>) + Send + Sync + 'static,
     ) -> Self {
-        // An errand may outlive the pool.
+        // The closures may outlive the pool.
         sys::pin_library();
         // The cell is what keeps a child from dropping it.
         let cell = crate::ForkLocal::new();
         cell.get_or_init(|| spawn);
-        let executor = move |errand: ExecutorTask| {
+        let executor = move |work| {
             if let Some(spawn) = cell.get() {
-                spawn(Box::new(move || {
-                    // Run on the spot, by a loop's own caller, it would only be in that loop's way.
-                    if let Ok(_inside) = InsidePool::enter_from_outside() {
-                        errand.run();
-                    }
-                }));
+                spawn(work);
             }
         };
         self.settings.executor = Some((Generation::current(), Arc::new(executor)));
@@ -238,13 +166,14 @@ impl PoolBuilder {
     ///
     /// [`Error::TooManyThreads`], [`Error::InsideTask`] or [`Error::AlreadyConfigured`].
     pub fn build_global(self) -> Result<(), Error> {
-        let _inside = InsidePool::enter_from_outside()?;
-        let pool = global();
-        self.configure(pool)?;
-        if let Some(registry) = pool.registry() {
-            registry.retire_if(|_| true);
-        }
-        Ok(())
+        from_outside(|| {
+            let pool = global();
+            self.configure(pool)?;
+            if let Some(registry) = pool.registry() {
+                registry.retire_if(|_| true);
+            }
+            Ok(())
+        })?
     }
 
     fn configure(self, pool: &Pool) -> Result<(), Error> {
@@ -252,6 +181,9 @@ impl PoolBuilder {
         let settings = pool.settings.set(Box::new(self.settings));
         settings.map_err(|_| Error::AlreadyConfigured)?;
         pool.count.cap_children(self.child_threads);
+        if let Some(nested) = self.nested {
+            pool.nesting.set(nested);
+        }
         pool.count.set(match self.threads {
             0 => pool.default_count(),
             threads => threads,
@@ -266,6 +198,7 @@ impl fmt::Debug for PoolBuilder {
             .debug_struct("PoolBuilder")
             .field("threads", &self.threads)
             .field("child_threads", &self.child_threads)
+            .field("nested", &self.nested)
             .field("thread_name", &self.settings.name)
             .field("stack_size", &self.settings.stack_size)
             .field(

@@ -1,92 +1,36 @@
-//! What limits the loops that this thread starts.
+//! What limits the calls that this thread makes.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
 
 use crate::error::Error;
-use crate::sync::per_thread;
-
-struct Context {
-    /// Set while the thread runs a task or the pool's own code. A loop from either, such as one in
-    /// a signal handler or an allocator, runs inline.
-    inside: Cell<bool>,
-    guards: Cell<usize>,
-    cap: Cell<usize>,
-}
-
-// It has no destructor, so it works in other thread-locals' destructors too.
-per_thread!(CONTEXT: Context = Context {
-    inside: Cell::new(false),
-    guards: Cell::new(0),
-    cap: Cell::new(usize::MAX),
-});
-
-impl Context {
-    #[inline]
-    fn thread_limit(&self) -> usize {
-        match self.inside.get() || self.guards.get() > 0 {
-            true => 1,
-            false => self.cap.get(),
-        }
-    }
-}
-
-/// The most threads that a loop started here may use.
-pub(super) fn thread_limit() -> usize {
-    CONTEXT.with(Context::thread_limit)
-}
+use crate::runtime::context::{self, run_serially, Context};
 
 /// Whether this thread is running a task or the pool's own code.
 #[inline]
 pub fn is_inside() -> bool {
-    CONTEXT.with(|context| context.inside.get())
+    Context::current().is_inside
 }
 
 /// Runs `body` as if it were a task, so that its loops run inline.
 #[inline]
 pub fn as_task<R>(body: impl FnOnce() -> R) -> R {
-    let _inside = InsidePool::enter();
-    body()
+    run_serially(body)
 }
 
 /// Whether this thread holds a [`NoPoolGuard`].
 pub fn is_guarded() -> bool {
-    CONTEXT.with(|context| context.guards.get() > 0)
+    context::guards() > 0
 }
 
-/// Marks this thread as inside the pool until it is dropped.
-pub(super) struct InsidePool {
-    pub was_inside: bool,
-}
-
-impl InsidePool {
-    /// Also returns the thread limit as it was before.
-    #[inline]
-    pub(super) fn enter() -> (Self, usize) {
-        CONTEXT.with(|context| {
-            let limit = context.thread_limit();
-            let was_inside = context.inside.replace(true);
-            (Self { was_inside }, limit)
-        })
-    }
-
-    pub(super) fn enter_from_outside() -> Result<Self, Error> {
-        let (inside, _) = Self::enter();
-        match inside.was_inside {
-            true => Err(Error::InsideTask),
-            false => Ok(inside),
-        }
+/// Runs `change` as the pool's own code, unless a task asks for it.
+pub(super) fn from_outside<R>(change: impl FnOnce() -> R) -> Result<R, Error> {
+    match is_inside() {
+        true => Err(Error::InsideTask),
+        false => Ok(run_serially(change)),
     }
 }
 
-impl Drop for InsidePool {
-    #[inline]
-    fn drop(&mut self) {
-        CONTEXT.with(|context| context.inside.set(self.was_inside));
-    }
-}
-
-/// Makes this thread's loops, on any pool, run inline and in order until the guard is dropped.
+/// Makes this thread's loops, joins and scopes, on any pool, run inline and in order until the guard is dropped.
 /// They start no thread.
 ///
 /// Guards nest, and may be dropped in any order.
@@ -98,7 +42,7 @@ impl Drop for InsidePool {
 /// assert_eq!(order.into_inner().unwrap(), [0, 1, 2, 3]);
 /// ```
 pub fn no_pool() -> NoPoolGuard {
-    CONTEXT.with(|context| context.guards.set(context.guards.get().saturating_add(1)));
+    context::set_guards(context::guards().saturating_add(1));
     NoPoolGuard(PhantomData)
 }
 
@@ -116,11 +60,12 @@ pub struct NoPoolGuard(PhantomData<*const ()>);
 
 impl Drop for NoPoolGuard {
     fn drop(&mut self) {
-        CONTEXT.with(|context| context.guards.set(context.guards.get().saturating_sub(1)));
+        context::set_guards(context::guards().saturating_sub(1));
     }
 }
 
-/// Runs `scope`, in which this thread's loops, on any pool, use at most `threads` threads.
+/// Runs `scope`, in which this thread's loops, on any pool, use at most `threads` threads. So
+/// does a join, a scope or a nested loop, together with all the work that its tasks start.
 ///
 /// 0 sets no cap. An inner scope can lower the cap, but not raise it.
 ///
@@ -128,16 +73,8 @@ impl Drop for NoPoolGuard {
 /// forkpool::with_max_threads(2, || assert!(forkpool::available_threads() <= 2));
 /// ```
 pub fn with_max_threads<R>(threads: usize, scope: impl FnOnce() -> R) -> R {
-    struct Restore(usize);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            CONTEXT.with(|context| context.cap.set(self.0));
-        }
+    match threads {
+        0 => scope(),
+        _ => context::with_cap(threads, scope),
     }
-
-    let outer = Restore(CONTEXT.with(|context| context.cap.get()));
-    if threads != 0 {
-        CONTEXT.with(|context| context.cap.set(threads.min(outer.0)));
-    }
-    scope()
 }

@@ -140,15 +140,12 @@ pub fn env_thread_count() -> Result<Option<usize>, Error> {
 }
 
 fn parse(value: &[u8]) -> Result<Option<usize>, Error> {
-    let value = String::from_utf8_lossy(value);
-    // A byte-order mark comes along when the value is read from a file.
-    let number = value.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-    match number.parse() {
+    match sys::env::trimmed(value).parse() {
         Ok(0) => Ok(None),
         Ok(count) => Error::check_count(count).map(Some),
         Err(error) if *error.kind() == IntErrorKind::Empty => Ok(None),
         Err(_) => Err(Error::InvalidEnvironment {
-            value: value.chars().take(64).collect(),
+            value: String::from_utf8_lossy(value).chars().take(64).collect(),
         }),
     }
 }

@@ -1,10 +1,13 @@
 //! The global pool, and the free functions that control it.
 
+use super::call::{current_pool, member_of};
 use super::Pool;
 use crate::error::Error;
+use crate::runtime::context::Context;
 use crate::sync::per_process;
 
-/// The pool that the crate's free functions use.
+/// The pool that the crate's free functions use, except inside [`Pool::install`] and in the tasks of
+/// another pool's joins, scopes and nested loops.
 ///
 /// Each copy of this crate in a process, such as one in each of two Python extension modules, has
 /// its own.
@@ -19,16 +22,21 @@ pub fn global() -> &'static Pool {
 /// [`FORKPOOL_NUM_THREADS`](crate::env_thread_count) says otherwise. This ignores guards, caps and
 /// nesting; [`available_threads`] does not.
 pub fn thread_count() -> usize {
-    global().thread_count()
+    let context = Context::current();
+    // A team that is not a `Pool`'s, such as a rayon pool's, speaks for itself.
+    match member_of(None, &context).filter(|_| context.env().pool.is_null()) {
+        Some(member) => member.team_size(),
+        None => current_pool(&context).thread_count(),
+    }
 }
 
 /// The threads that a long loop on the global pool would get, if it were started here.
 ///
-/// That is 1 inside a task or under [`no_pool`](crate::no_pool). Otherwise it is [`thread_count`],
+/// That is 1 inside a loop that is not [`nested`](crate::Loop::nested), or under [`no_pool`](crate::no_pool). Otherwise it is [`thread_count`],
 /// less any threads that the system refused, and within the cap of
 /// [`with_max_threads`](crate::with_max_threads).
 pub fn available_threads() -> usize {
-    global().available_threads()
+    Pool::threads_available_on(None)
 }
 
 /// Sets the number of threads in the global pool. 0 means the default, and the current count
@@ -40,7 +48,7 @@ pub fn available_threads() -> usize {
 ///
 /// [`Error::TooManyThreads`] or [`Error::InsideTask`].
 pub fn set_thread_count(threads: usize) -> Result<(), Error> {
-    global().set_thread_count(threads)
+    current_pool(&Context::current()).set_thread_count(threads)
 }
 
 /// Caps the global pool's count in children forked from now on, so that several of them do not each
@@ -50,7 +58,7 @@ pub fn set_thread_count(threads: usize) -> Result<(), Error> {
 ///
 /// [`Error::TooManyThreads`].
 pub fn set_child_thread_count(threads: usize) -> Result<(), Error> {
-    global().set_child_thread_count(threads)
+    current_pool(&Context::current()).set_child_thread_count(threads)
 }
 
 /// Joins the global pool's threads; the next loop starts them again.
@@ -58,5 +66,5 @@ pub fn set_child_thread_count(threads: usize) -> Result<(), Error> {
 /// It waits for the loops that other threads are running, so their tasks must not wait for this
 /// thread. Inside a task it does nothing.
 pub fn shutdown() {
-    global().shutdown();
+    current_pool(&Context::current()).shutdown();
 }

@@ -7,8 +7,10 @@ mod count;
 mod global;
 #[cfg(all(test, loom))]
 mod models;
+mod nesting;
 mod registry;
 mod retirement;
+mod settings;
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -17,7 +19,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use once_cell::race::OnceBox;
 
 pub use builder::PoolBuilder;
-pub(crate) use call::Controls;
+pub(crate) use call::{run_tasks, LoopCall};
 pub use context::{as_task, is_guarded, is_inside, no_pool, with_max_threads, NoPoolGuard};
 pub use count::env_thread_count;
 pub use global::{
@@ -26,13 +28,15 @@ pub use global::{
 
 use crate::error::Error;
 use crate::fork::{ForkLocal, Generation};
+use crate::runtime::context::{run_serially, with_pool, Context};
 use crate::runtime::Team;
 use crate::sync::const_unless_loom;
 use crate::sys;
-use builder::Settings;
-use context::InsidePool;
+use context::from_outside;
 use count::Count;
+use nesting::Nesting;
 use registry::Registry;
+use settings::Settings;
 
 /// A set of threads that runs loops, and that a forked child rebuilds on first use.
 ///
@@ -48,8 +52,9 @@ use registry::Registry;
 /// # Ok::<(), forkpool::Error>(())
 /// ```
 pub struct Pool {
-    // These two are outside the registry, because a child reads them and never touches that.
+    // These three are outside the registry, because a child reads them and never touches that.
     count: Count,
+    nesting: Nesting,
     settings: OnceBox<Settings>,
     registry: ForkLocal<Registry>,
 }
@@ -73,6 +78,7 @@ impl Pool {
         fn unconfigured() -> Self {
             Self {
                 count: Count::new(),
+                nesting: Nesting::new(),
                 settings: OnceBox::new(),
                 registry: ForkLocal::new(),
             }
@@ -88,13 +94,41 @@ impl Pool {
     /// The threads that a loop started here would get. See
     /// [`available_threads`](crate::available_threads).
     pub fn available_threads(&self) -> usize {
-        let limit = context::thread_limit();
+        Self::threads_available_on(Some(self))
+    }
+
+    /// The same for `pool`, or with `None` for the free functions' pool.
+    pub(crate) fn threads_available_on(pool: Option<&Self>) -> usize {
+        let context = Context::current();
+        let limit = context.thread_limit();
         if limit == 1 || Generation::current().is_raw() || !sys::HAS_THREADS {
             return 1;
         }
-        let _inside = InsidePool::enter();
-        let strength = self.registry.get().and_then(Registry::strength);
-        strength.unwrap_or_else(|| self.thread_count()).min(limit)
+        if let Some(member) = call::member_of(pool, &context) {
+            return member.live_threads().min(limit);
+        }
+        let pool = pool.unwrap_or_else(|| call::current_pool(&context));
+        let live = run_serially(|| pool.registry.get().and_then(Registry::live_threads));
+        live.unwrap_or_else(|| pool.thread_count()).min(limit)
+    }
+
+    /// Runs `body` on this thread, with this pool as the one that the free functions use: inside it,
+    /// and in the tasks that it starts. This is how an application redirects a library's loops.
+    ///
+    /// ```
+    /// let pool = forkpool::Pool::new(3)?;
+    /// pool.install(|| {
+    ///     assert_eq!(forkpool::available_threads(), 3);
+    ///     forkpool::parallelize_1d(100, |_| {});
+    /// });
+    /// # Ok::<(), forkpool::Error>(())
+    /// ```
+    ///
+    /// Unlike rayon's, it is not itself a task: `body` need not be `Send`, and may fork or resize the
+    /// pool. Only [`global`] still names the global pool.
+    #[inline]
+    pub fn install<R>(&self, body: impl FnOnce() -> R) -> R {
+        with_pool(std::ptr::from_ref(self).cast(), body)
     }
 
     /// Sets the number of threads. See [`set_thread_count`](crate::set_thread_count).
@@ -104,15 +138,15 @@ impl Pool {
     /// [`Error::TooManyThreads`] or [`Error::InsideTask`].
     pub fn set_thread_count(&self, threads: usize) -> Result<(), Error> {
         let threads = NonZeroUsize::new(Error::check_count(threads)?);
-        let _inside = InsidePool::enter_from_outside()?;
-        let threads = threads.map_or_else(|| self.default_count(), usize::from);
-        self.count.set(threads);
-        // The registry is built even if there is none, so that its lock orders this call with a
-        // thread that is building a team from the old count.
-        if let Some(registry) = self.registry() {
-            registry.retire_if(|team| team.strength() != self.thread_count());
-        }
-        Ok(())
+        from_outside(|| {
+            let threads = threads.map_or_else(|| self.default_count(), usize::from);
+            self.count.set(threads);
+            // The registry is built even if there is none, so that its lock orders this call with a
+            // thread that is building a team from the old count.
+            if let Some(registry) = self.registry() {
+                registry.retire_if(|team| team.live_threads() != self.thread_count());
+            }
+        })
     }
 
     /// Caps the number of threads in forked children. See
@@ -128,11 +162,7 @@ impl Pool {
 
     /// Joins the pool's threads. See [`shutdown`](crate::shutdown).
     pub fn shutdown(&self) {
-        if let (Ok(_inside), Some(registry)) =
-            (InsidePool::enter_from_outside(), self.registry.get())
-        {
-            registry.shut_down();
-        }
+        let _ = from_outside(|| self.registry.get().map(Registry::shut_down));
     }
 
     /// This process's registry, unless the process may not allocate one.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Pool;
 use crate::fork::{ForkLocal, Generation};
-use crate::runtime::models::{in_thread, Counters};
+use crate::runtime::tests::fixtures::{in_thread, Counters};
 use crate::sync::{model, unexplored, AtomicBool};
 
 /// One model pretends to fork, which all threads of the process would notice.
@@ -22,7 +22,7 @@ fn count(pool: &Pool) {
 }
 
 /// A pool of two whose worker never comes, which leaves loom's budget to the callers.
-fn unstaffed() -> Arc<Pool> {
+fn without_workers() -> Arc<Pool> {
     Arc::new(Pool::builder().threads(2).executor(drop).build().unwrap())
 }
 
@@ -45,7 +45,7 @@ fn a_loop_survives_a_resize() {
 #[test]
 fn no_team_of_the_old_size_outlives_a_resize() {
     alone(3, || {
-        let pool = unstaffed();
+        let pool = without_workers();
         race(&pool, count, |pool| pool.set_thread_count(3).unwrap());
         let lease = pool.registry().unwrap().lease(|| pool.new_team());
         assert_eq!(lease.team().size(), 3);
@@ -55,7 +55,7 @@ fn no_team_of_the_old_size_outlives_a_resize() {
 #[test]
 fn a_slot_passes_from_one_caller_to_another() {
     alone(3, || {
-        let pool = unstaffed();
+        let pool = without_workers();
         count(&pool);
         race(&pool, count, count);
     });
@@ -64,7 +64,7 @@ fn a_slot_passes_from_one_caller_to_another() {
 #[test]
 fn a_lease_has_one_holder_who_sees_what_the_last_one_wrote() {
     alone(3, || {
-        let shared = Arc::new((unstaffed(), Counters::new(1)));
+        let shared = Arc::new((without_workers(), Counters::new(1)));
         unexplored(|| count(&shared.0));
         let hold = move || {
             if let Some(_lease) = shared.0.registry().unwrap().first_lease() {
@@ -80,7 +80,7 @@ fn a_lease_has_one_holder_who_sees_what_the_last_one_wrote() {
 #[test]
 fn a_shutdown_waits_for_a_loop_on_the_old_team() {
     alone(3, || {
-        let ours = Arc::new((unstaffed(), AtomicBool::new(false), Counters::new(2)));
+        let ours = Arc::new((without_workers(), AtomicBool::new(false), Counters::new(2)));
         let theirs = ours.clone();
         let other = in_thread(move || {
             let (pool, started, counters) = &*theirs;
@@ -105,7 +105,10 @@ fn two_threads_that_race_to_rebuild_get_one_team() {
     static BUILT: AtomicUsize = AtomicUsize::new(0);
     fn take_team(pool: &Pool) {
         let build = || (BUILT.fetch_add(1, Relaxed), pool.new_team()).1;
-        assert_eq!(pool.registry().unwrap().lease(build).team().strength(), 2);
+        assert_eq!(
+            pool.registry().unwrap().lease(build).team().live_threads(),
+            2
+        );
     }
     alone(3, || {
         let pool = Arc::new(Pool::new(2).unwrap());

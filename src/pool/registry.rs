@@ -6,16 +6,17 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::retirement::Retirement;
-use crate::runtime::{Panic, Request, Team, SLOTS};
+use crate::runtime::context::{Context, Member};
+use crate::runtime::{LoopRequest, LoopResult, Team, FIXED_SLOTS};
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::{lock, AtomicPtr, Mutex, Padded};
 
-/// A replaced team keeps serving the loops that it has. The last of them to end dismisses it.
+/// A replaced team keeps serving the loops that it has. The last of them to end stops it.
 pub(super) struct Registry {
     /// One for each of the team's fixed slots. Each is null, or owns a count of an `Arc<TeamHandle>`. A
     /// caller takes that count, and with it the slot, by marking the pointer: one atomic operation
     /// on a line that no other thread needs.
-    leases: [Padded<AtomicPtr<TeamHandle>>; SLOTS],
+    leases: [Padded<AtomicPtr<TeamHandle>>; FIXED_SLOTS],
     state: Mutex<State>,
 }
 
@@ -36,7 +37,7 @@ struct MarkOnDrop(Arc<Retirement>);
 
 impl Drop for MarkOnDrop {
     fn drop(&mut self) {
-        self.0.mark_dismissed();
+        self.0.mark_stopped();
     }
 }
 
@@ -65,13 +66,13 @@ impl Registry {
 
     /// The use of the current team, which `build` makes if there is none.
     pub(super) fn lease(&self, build: impl FnOnce() -> Team) -> SlotLease<'_> {
-        let take_any = || (0..SLOTS).find_map(|slot| self.take(slot));
+        let take_any = || (0..FIXED_SLOTS).find_map(|slot| self.take(slot));
         take_any().unwrap_or_else(|| {
             let mut state = lock(&self.state);
             let State { current, unjoined } = &mut *state;
             let handle = current.get_or_insert_with(|| {
                 let team = build();
-                let retirement = MarkOnDrop(Arc::new(Retirement::new(team.workers())));
+                let retirement = MarkOnDrop(Arc::new(Retirement::new(team.threads())));
                 let handle = Arc::new(TeamHandle { team, retirement });
                 unjoined.push(handle.retirement.0.clone());
                 self.replace(Some(&handle));
@@ -79,7 +80,8 @@ impl Registry {
             });
             take_any().unwrap_or_else(|| SlotLease {
                 handle: ManuallyDrop::new(handle.clone()),
-                home: None,
+                slot: handle.team.lease_extra_slot(),
+                word: None,
             })
         })
     }
@@ -96,7 +98,8 @@ impl Registry {
         Some(SlotLease {
             // SAFETY: the exchange gave this thread the lease's count.
             handle: ManuallyDrop::new(unsafe { Arc::from_raw(handle) }),
-            home: Some((slot, lease)),
+            slot,
+            word: Some(lease),
         })
     }
 
@@ -137,12 +140,12 @@ impl Registry {
             .retain(|retirement| !retirement.is_joined());
     }
 
-    /// The current team's [`Team::strength`].
-    pub(super) fn strength(&self) -> Option<usize> {
+    /// The current team's [`Team::live_threads`].
+    pub(super) fn live_threads(&self) -> Option<usize> {
         lock(&self.state)
             .current
             .as_ref()
-            .map(|handle| handle.team.strength())
+            .map(|handle| handle.team.live_threads())
     }
 }
 
@@ -152,10 +155,12 @@ impl Drop for Registry {
     }
 }
 
-/// A caller's hold on a team, and on one of its fixed slots if any was free.
+/// A caller's hold on a team, and on one of its slots.
 pub(super) struct SlotLease<'a> {
     handle: ManuallyDrop<Arc<TeamHandle>>,
-    home: Option<(usize, &'a AtomicPtr<TeamHandle>)>,
+    slot: usize,
+    /// The registry's word for the slot, if it is a fixed one.
+    word: Option<&'a AtomicPtr<TeamHandle>>,
 }
 
 impl SlotLease<'_> {
@@ -165,10 +170,19 @@ impl SlotLease<'_> {
     }
 
     #[inline]
-    pub(super) fn run(&mut self, request: Request<'_>) -> Result<(), Panic> {
-        // SAFETY: each handle has one count for each slot, this lease holds it, and handing it over
-        // releases and acquires.
-        unsafe { self.team().run(self.home.map(|(slot, _)| slot), request) }
+    pub(super) fn run_loop(&mut self, request: &LoopRequest<'_>, outer: &Context) -> LoopResult {
+        // SAFETY: this lease is the only one of its slot, and handing it over releases and acquires.
+        unsafe { self.team().run_loop(self.slot, request, outer) }
+    }
+
+    #[inline]
+    pub(super) fn run_tasks<R>(
+        &mut self,
+        outer: &Context,
+        body: impl FnOnce(&Member<'_>, &Context) -> R,
+    ) -> R {
+        // SAFETY: as in `run_loop`.
+        unsafe { self.team().run_tasks(self.slot, outer, body) }
     }
 }
 
@@ -181,7 +195,10 @@ impl Drop for SlotLease<'_> {
         let put_back = |lease: &AtomicPtr<TeamHandle>| {
             lease.compare_exchange(taken(handle), handle, Release, Relaxed)
         };
-        if !self.home.is_some_and(|(_, lease)| put_back(lease).is_ok()) {
+        if !self.word.is_some_and(|lease| put_back(lease).is_ok()) {
+            if self.word.is_none() {
+                self.team().release_extra_slot(self.slot);
+            }
             // SAFETY: the count is still this thread's, and is not used again.
             unsafe { ManuallyDrop::drop(&mut self.handle) };
         }

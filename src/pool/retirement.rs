@@ -3,40 +3,40 @@
 //! A loop never does it, even if it was its team's last: a worker's destructors may want a lock
 //! that the loop's caller holds. A resize, a shutdown or the pool's drop does.
 
-use crate::runtime::Workers;
+use crate::runtime::TeamThreads;
 use crate::sync::atomic::Ordering::{Acquire, Release};
 use crate::sync::{lock, AtomicBool, Condvar, Mutex};
 
 /// The end of one team's threads.
 pub(super) struct Retirement {
     stage: Mutex<Stage>,
-    dismissed: Condvar,
+    stopped: Condvar,
     /// Read without the lock, which is held during the join.
     joined: AtomicBool,
 }
 
 enum Stage {
-    Working(Workers),
-    Dismissed(Workers),
+    Working(TeamThreads),
+    Stopped(TeamThreads),
     Joined,
 }
 
 impl Retirement {
-    pub(super) fn new(workers: Workers) -> Self {
+    pub(super) fn new(threads: TeamThreads) -> Self {
         Self {
-            stage: Mutex::new(Stage::Working(workers)),
-            dismissed: Condvar::new(),
+            stage: Mutex::new(Stage::Working(threads)),
+            stopped: Condvar::new(),
             joined: AtomicBool::new(false),
         }
     }
 
     /// Notes that the team has been dropped.
-    pub(super) fn mark_dismissed(&self) {
+    pub(super) fn mark_stopped(&self) {
         let mut stage = lock(&self.stage);
-        if let Stage::Working(workers) = std::mem::replace(&mut *stage, Stage::Joined) {
-            *stage = Stage::Dismissed(workers);
+        if let Stage::Working(threads) = std::mem::replace(&mut *stage, Stage::Joined) {
+            *stage = Stage::Stopped(threads);
         }
-        self.dismissed.notify_all();
+        self.stopped.notify_all();
     }
 
     /// Joins the threads if the team has been dropped, or, with `wait`, as soon as it has.
@@ -44,12 +44,12 @@ impl Retirement {
         let mut stage = lock(&self.stage);
         while wait && matches!(*stage, Stage::Working(_)) {
             stage = self
-                .dismissed
+                .stopped
                 .wait(stage)
                 .unwrap_or_else(|error| error.into_inner());
         }
-        if let Stage::Dismissed(workers) = &*stage {
-            workers.join();
+        if let Stage::Stopped(threads) = &*stage {
+            threads.join();
             *stage = Stage::Joined;
             // Release: pairs with `is_joined`.
             self.joined.store(true, Release);

@@ -1,34 +1,48 @@
-//! A worker's turn on a thread that the host lends.
+//! Workers on threads that the host lends.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::config::Executor;
+use super::context::{run_serially, Context, Member};
 use super::shared::Shared;
 use super::worker::Worker;
 
-/// The duty to wake a worker that has been taken off the sleepers' list. Dropped without being run,
-/// it puts the worker back, so that the next job asks again. In a forked child it does nothing.
-pub(crate) struct ExecutorTask {
+/// Asks `executor` for a thread for each of `workers` that has none. Only callers do this: the host's
+/// executor may be gone by the time that a worker would call it.
+#[cold]
+pub(super) fn request_threads(shared: &Arc<Shared>, executor: &Executor, workers: Range<usize>) {
+    let absent = shared.sleep.sleepers(workers);
+    for worker in absent.filter(|&worker| shared.sleep.remove(worker)) {
+        let task = ExecutorTask {
+            shared: Some(shared.clone()),
+            worker,
+        };
+        run_serially(|| executor(Box::new(|| task.run())));
+    }
+}
+
+/// The duty to run a worker that has been taken off the sleepers' list. Dropped without being run,
+/// it puts the worker back, so that the next call asks again. In a forked child it does nothing.
+struct ExecutorTask {
     /// `None` once it has run.
     shared: Option<Arc<Shared>>,
     worker: usize,
 }
 
 impl ExecutorTask {
-    pub(super) fn new(shared: Arc<Shared>, worker: usize) -> Self {
-        Self {
-            shared: Some(shared),
-            worker,
+    fn run(mut self) {
+        // Run on the spot, by the caller that asked for it, it would only be in that call's way.
+        if Context::current().is_inside {
+            return;
+        }
+        if let Some(shared) = self.take_shared() {
+            let member = Member::new(&shared, shared.sleep.place(self.worker), self.worker);
+            run_serially(|| Worker::new(&member).run_borrowed());
         }
     }
 
-    /// Helps with jobs until there are none.
-    pub(crate) fn run(mut self) {
-        if let Some(shared) = self.take_staff() {
-            Worker::new(&shared, self.worker).visit();
-        }
-    }
-
-    fn take_staff(&mut self) -> Option<Arc<Shared>> {
+    fn take_shared(&mut self) -> Option<Arc<Shared>> {
         let shared = self.shared.take()?;
         if !shared.config.guard.holds() {
             std::mem::forget(shared);
@@ -40,8 +54,8 @@ impl ExecutorTask {
 
 impl Drop for ExecutorTask {
     fn drop(&mut self) {
-        if let Some(shared) = self.take_staff() {
-            shared.sleepers.enlist(self.worker);
+        if let Some(shared) = self.take_shared() {
+            shared.sleep.enlist(self.worker);
         }
     }
 }

@@ -1,51 +1,56 @@
-//! One set of workers: publishing a job, joining it, sleeping and waking. This layer knows no
-//! forks. `docs/architecture.md` states the protocol, and why it loses no wake-up.
+//! One set of workers, and the two kinds of work that they do: loops and tasks.
+//! `docs/internals/scheduler.md` states the protocols, and why they lose no wake-up.
+//!
+//! A module uses only those in the rows above its own:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `config`, `spin`, `panic`, `latch`, `loop_body` | Small parts. |
+//! | `frame`, `deque`, `place` | Work that lies on a thread's stack, and where others find it. |
+//! | `job_table`, `sleep`, `shared` | A team's shared state. |
+//! | `context`, `steal`, `wait`, `watch` | What one thread is doing, and how it finds work or waits. |
+//! | `loop_job`, `tasks` | The work itself. |
+//! | `worker`, `spawn`, `executor`, `caller` | The threads. |
 #![allow(unsafe_code)]
 
+mod caller;
 mod config;
+pub(crate) mod context;
+mod deque;
 mod executor;
-#[cfg(test)]
-mod fixtures;
-#[cfg(test)]
-mod forecast_tests;
+mod frame;
 mod job_table;
-#[cfg(all(test, loom))]
-pub(crate) mod models;
-mod participant;
+mod latch;
+mod loop_body;
+mod loop_job;
+mod panic;
+mod place;
 mod shared;
 mod sleep;
-mod slot;
-mod task;
+mod spawn;
+mod spin;
+mod steal;
+pub(crate) mod tasks;
+#[cfg(all(test, loom))]
+pub(crate) mod tests;
+mod wait;
+mod watch;
 mod worker;
 
 use std::sync::Arc;
 
-pub(crate) use config::{Config, ForkGuard, Spin, ThreadConfig, ThreadSource};
-pub(crate) use executor::ExecutorTask;
-pub(crate) use job_table::SLOTS;
-pub(crate) use slot::Panic;
-pub(crate) use task::Task;
-pub use task::Thread;
+pub(crate) use config::{Config, Executor, SpinTime, ThreadConfig, ThreadSource};
+pub(crate) use frame::Env;
+pub(crate) use job_table::FIXED_SLOTS;
+pub(crate) use loop_body::LoopBody;
+pub use loop_body::Thread;
+pub(crate) use loop_job::{run_in_task, LoopOptions, LoopRequest, LoopResult};
 
-use crate::schedule::{Outcome, Outlook};
-use crate::sync::Moment;
-use participant::Participant;
+use caller::Caller;
+use context::{Context, Member};
 use shared::Shared;
 
-/// A loop to run on a team.
-#[derive(Clone, Copy)]
-pub(crate) struct Request<'a> {
-    pub task: Task<'a>,
-    pub items: usize,
-    /// The most threads that may take part: at least 2, and at most `items` and the team's size.
-    pub width: usize,
-    /// Whether workers spin for the next job after this one.
-    pub spin_after: bool,
-    /// Whether the task treats a run as one piece of work.
-    pub merges: bool,
-}
-
-/// Workers, and the jobs that they serve. They start with the first job, and a drop dismisses them.
+/// Workers, and the calls that they serve. They start with the first call, and a drop stops them.
 pub(crate) struct Team(Arc<Shared>);
 
 impl Team {
@@ -60,73 +65,71 @@ impl Team {
     }
 
     /// The same, less those that the system refused to start.
-    pub(crate) fn strength(&self) -> usize {
-        self.size() - self.0.missing()
+    pub(crate) fn live_threads(&self) -> usize {
+        self.0.live_threads()
     }
 
-    pub(crate) fn workers(&self) -> Workers {
-        Workers(self.0.clone())
+    pub(crate) fn threads(&self) -> TeamThreads {
+        TeamThreads(self.0.clone())
     }
 
-    /// Runs each item once, on this thread and the workers, and returns when no task is running.
-    /// `slot` is one of the fixed `SLOTS`; without one, the job gets a slot on the heap.
+    /// A slot for a caller that found none of the `FIXED_SLOTS` free.
+    pub(crate) fn lease_extra_slot(&self) -> usize {
+        self.0.slots.lease_extra()
+    }
+
+    pub(crate) fn release_extra_slot(&self, slot: usize) {
+        self.0.slots.release_extra(slot);
+    }
+
+    /// Runs each item once, on this thread and the workers, and returns when none is running. The
+    /// loop was started in the `outer` context; the thread's own is serial.
     ///
     /// # Safety
     ///
-    /// No other call on this team may be using `slot`, and the last one that did must happen before
-    /// this one.
+    /// No other call on this team is using `slot`, and the last one that did happens before this one.
     #[inline]
-    pub(crate) unsafe fn run(
+    pub(crate) unsafe fn run_loop(
         &self,
-        slot: Option<usize>,
-        request: Request<'_>,
-    ) -> Result<(), Panic> {
-        let shared = &self.0;
-        let place = shared.board.place(slot, &request);
-        let mut forecast = place.forecasts().get(request.task.code(), request.items);
-        let timed = forecast.wants_timing().then(Moment::now);
-        let shares = request.width.min(shared.config.cores);
-        let (outlook, shares) = match forecast.outlook() {
-            // A worker that has to be woken comes too late to show that the forecast was wrong.
-            Outlook::Brief if shared.are_awake(request.width) => (Outlook::Brief, 1),
-            _ if request.merges => (Outlook::Merging, shares),
-            even @ Outlook::Even(_) => (even, shares),
-            _ => (Outlook::Unknown, shares),
-        };
-        let split = forecast.split(request.items, shares);
+        slot: usize,
+        request: &LoopRequest<'_>,
+        outer: &Context,
+    ) -> LoopResult {
+        // SAFETY: the conditions are the same.
+        let caller = unsafe { Caller::new(&self.0, slot) };
+        loop_job::run_as_caller(&caller, request, outer)
+    }
 
-        // SAFETY: the slot is ours. `lead` does not unwind, and returns only when each item has
-        // finished or been cancelled.
-        let posting = unsafe { shared.board.post(place, &request, split, outlook) };
-        let slot = posting.slot();
-        let shift = Participant::new(slot, &posting.job, 0, &shared.config);
-        let effort = shift.lead(request.items, || Shared::call_for_help(shared));
-
-        slot.forecasts().put(forecast.after(Outcome {
-            nanos: timed.map(|started| Moment::now().nanos_since(started)),
-            helped: slot.had_help(),
-            effort,
-        }));
-        let result = slot.take_panic().map_or(Ok(()), Err);
-        if shared.board.withdraw(posting) {
-            Shared::rouse(shared, 1);
-        }
-        result
+    /// Runs `body` on this thread as a task of the team, which has at least two threads.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run_loop`](Self::run_loop).
+    #[inline]
+    pub(crate) unsafe fn run_tasks<R>(
+        &self,
+        slot: usize,
+        outer: &Context,
+        body: impl FnOnce(&Member<'_>, &Context) -> R,
+    ) -> R {
+        // SAFETY: the conditions are the same.
+        let caller = unsafe { Caller::new(&self.0, slot) };
+        caller.with_tasks(outer, |context| body(&caller.member, context))
     }
 }
 
 impl Drop for Team {
     fn drop(&mut self) {
-        self.0.dismiss();
+        self.0.stop();
     }
 }
 
 /// A team's threads, which outlive it.
-pub(crate) struct Workers(Arc<Shared>);
+pub(crate) struct TeamThreads(Arc<Shared>);
 
-impl Workers {
+impl TeamThreads {
     /// Waits for them to end, which they do once the team has been dropped.
     pub(crate) fn join(&self) {
-        self.0.join();
+        spawn::join(&self.0);
     }
 }

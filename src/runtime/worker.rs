@@ -1,190 +1,303 @@
-//! A worker's life: help, spin, sleep.
+//! A worker's life: work, spin, sleep.
 
-use std::sync::Arc;
-use std::time::Duration;
+use super::context::Member;
+use super::loop_job::{LoopSearch, LoopWork};
+use super::sleep::Reason;
+use super::spin::{Naps, Spinner};
+use super::steal::{Thief, Visit};
+use super::watch::Watcher;
+use crate::schedule::tuning::{LONGEST_RUN, STEAL_DELAY, YIELD_INTERVAL};
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::Moment;
 
-use super::job_table::{Posting, Seen};
-use super::participant::Participant;
-use super::shared::Shared;
-use super::slot::{Job, Slot};
-use crate::schedule::Outlook;
-use crate::sync::{spin, Moment};
-
-/// How many sleepers a worker wakes when it finds work.
-const FAN_OUT: usize = 2;
-/// After this many waits in a row that spinning could not have covered, a worker spins briefly.
-const LONG_WAITS: u8 = 2;
-/// A worker joins a brief job only after this long. Any longer, and the caller of one that has grown
-/// would have claimed it all.
-const BRIEF_NANOS: u64 = 1_500;
-/// The first surplus worker looks at the jobs after a nap of the first length. While they come and
-/// go without it, its naps double, up to the second.
-const NAPS: [Duration; 2] = [Duration::from_micros(100), Duration::from_millis(1)];
+enum Work<'a> {
+    Loop(LoopWork<'a>),
+    Frame(Visit),
+}
 
 pub(super) struct Worker<'a> {
-    shared: &'a Arc<Shared>,
-    id: usize,
-    seen: Seen,
-    /// Whether the last job allowed spinning after it.
-    spin_after: bool,
+    member: &'a Member<'a>,
+    loops: LoopSearch<'a>,
+    thief: Thief<'a>,
+    /// Whether this worker is counted in `Sleep::searching`.
+    is_searching: bool,
+    /// How many waits in a row were too long for spinning to have covered them.
     long_waits: u8,
-    /// How long to keep away from the next brief job's slot.
-    aloof_nanos: u64,
+    /// Whether there were tasks at the last look, and when this worker last saw any.
+    has_tasks: bool,
+    saw_tasks: Moment,
+    /// A number that changes with each loop whose caller asks only this worker to keep an eye on it.
+    short_loops: usize,
 }
 
 impl<'a> Worker<'a> {
-    pub(super) fn new(shared: &'a Arc<Shared>, id: usize) -> Self {
+    pub(super) fn new(member: &'a Member<'a>) -> Self {
         Self {
-            shared,
-            id,
-            seen: Seen::default(),
-            spin_after: true,
+            member,
+            loops: LoopSearch::new(member),
+            thief: Thief::new(member, None),
+            is_searching: false,
             long_waits: 0,
-            aloof_nanos: 0,
+            has_tasks: false,
+            saw_tasks: Moment::now(),
+            short_loops: 0,
         }
     }
 
-    /// Runs on a thread of the team's own until the team is dismissed.
-    pub(super) fn serve(mut self) {
-        let cores = self.shared.config.cores;
-        while !self.shared.is_dismissed() {
-            if self.id == cores {
-                self.keep_watch();
-                self.sleep_unless(|this| {
-                    this.shared.board.could_use(this.id, |_| true).then_some(())
-                });
-            } else {
-                let spun = self.stay_awake(self.id < cores);
-                let since = Moment::now();
-                let last_look = self.sleep_unless(Self::find);
-                let waited = spun.saturating_add(Moment::now().nanos_since(since));
-                let long = waited > self.shared.config.spin.longest;
-                self.long_waits = if long {
-                    self.long_waits.saturating_add(1)
-                } else {
-                    0
-                };
-                if let Some(posting) = last_look {
-                    self.help(&posting);
+    /// Runs on a thread of the team's own until the team stops.
+    pub(super) fn run(mut self) {
+        let shared = self.member.shared;
+        while !shared.is_stopping() {
+            let spun = self.work_until_idle();
+            let since = Moment::now();
+            self.sleep();
+            let waited = spun.saturating_add(Moment::now().nanos_since(since));
+            self.long_waits = match waited > shared.config.spin.longest {
+                true => self.long_waits.saturating_add(1),
+                false => 0,
+            };
+        }
+    }
+
+    /// Runs on an executor's thread until there is nothing to do. Only callers may ask the executor
+    /// for a thread, so there is no watcher, and the worker itself stays while tasks could come.
+    pub(super) fn run_borrowed(mut self) {
+        let Member {
+            shared,
+            place,
+            worker,
+            ..
+        } = *self.member;
+        loop {
+            self.work_until_idle();
+            let mut naps = Naps::new();
+            while shared.has_tasks() {
+                place.parker.park(Some(naps.next()));
+                if let Some(work) = self.look(true) {
+                    self.run_work(work);
+                    self.work_until_idle();
+                }
+            }
+            shared.sleep.enlist(worker);
+            let has_frames = shared
+                .slots
+                .iter()
+                .any(|slot| slot.place.deque.pending() > 0);
+            let is_needed = shared.has_tasks() || has_frames || self.loops.could_join();
+            // If a caller was quicker to take it off the list, another thread takes its place.
+            if !is_needed || !shared.sleep.remove(worker) {
+                return;
+            }
+        }
+    }
+
+    /// Works until nothing has come for the spin time. Returns how long it spun in vain.
+    fn work_until_idle(&mut self) -> u64 {
+        let mut delay = 0;
+        loop {
+            let mut spinner = Spinner::new();
+            let spun = self.spin(&mut spinner, delay);
+            if spun.is_some() && spinner.elapsed() > 0 {
+                self.long_waits = 0;
+            }
+            let Some(work) = spun.or_else(|| self.look(true)) else {
+                self.set_searching(false);
+                return spinner.elapsed();
+            };
+            // After its own share, a worker gives the others time to finish theirs.
+            delay = match &work {
+                Work::Loop(work) if work.is_own_share() => STEAL_DELAY,
+                _ => 0,
+            };
+            self.run_work(work);
+        }
+    }
+
+    /// Polls for invitations, and from time to time looks for other work, the first time after `delay`.
+    #[inline]
+    fn spin(&mut self, spinner: &mut Spinner, delay: u64) -> Option<Work<'a>> {
+        let shared = self.member.shared;
+        // Callers that overlap must not keep a worker so busy with invitations that it never looks.
+        if shared.slots.in_use() > 1 && self.loops.is_due_for_look() {
+            if let Some(work) = self.look(false) {
+                return Some(work);
+            }
+        }
+        let (mut last_look, mut active_at) = (None, 0_u64);
+        loop {
+            if let Some(work) = self.loops.invitation() {
+                return Some(Work::Loop(work));
+            }
+            let now = spinner.elapsed();
+            if now >= last_look.map_or(delay, |last: u64| last.saturating_add(self.look_interval()))
+            {
+                if let Some(work) = self.look(false) {
+                    return Some(work);
+                }
+                last_look = Some(now);
+                if self.sees_new_short_loops() {
+                    (active_at, self.long_waits) = (now, 0);
+                }
+            }
+            if shared.is_stopping() || !spinner.pause(active_at.saturating_add(self.spin_time())) {
+                return None;
+            }
+        }
+    }
+
+    /// Looks are frequent while there is likely to be something to steal. Otherwise they only catch
+    /// calls that outlast their estimate, and the higher workers leave most of that to the lower.
+    #[inline]
+    fn look_interval(&self) -> u64 {
+        match self.loops.is_in_open_job() || self.member.shared.expects_tasks.load(Relaxed) {
+            true => STEAL_DELAY,
+            false => YIELD_INTERVAL * self.member.worker as u64,
+        }
+    }
+
+    #[inline]
+    fn spin_time(&self) -> u64 {
+        let config = &self.member.shared.config;
+        if self.member.worker >= config.cores {
+            0
+        } else if self.loops.is_in_open_job() || self.has_tasks {
+            config.spin.longest
+        } else if self.loops.wants_sleep() {
+            0
+        } else if self.long_waits >= 2 {
+            config.spin.shortest
+        } else {
+            config.spin.longest
+        }
+    }
+
+    /// A caller of short loops wakes one worker, in case a loop turns out long. That worker stays
+    /// awake while they keep coming, or the caller would have to wake it again and again.
+    fn sees_new_short_loops(&mut self) -> bool {
+        let Member { shared, worker, .. } = *self.member;
+        let slots = shared.slots.iter().enumerate();
+        let mine = slots.filter(|&(index, _)| shared.workers_for(index, 1).start == worker);
+        let count = mine.fold(0, |sum: usize, (_, slot)| {
+            sum.wrapping_add(slot.place.deque.serial())
+        });
+        let is_new = std::mem::replace(&mut self.short_loops, count) != count;
+        is_new && !self.loops.wants_sleep()
+    }
+
+    /// Looks for work that this worker was not invited to.
+    fn look(&mut self, thorough: bool) -> Option<Work<'a>> {
+        let shared = self.member.shared;
+        let has_tasks = shared.has_tasks();
+        self.note_tasks(has_tasks);
+        let may_leave = has_tasks || shared.slots.in_use() > 1;
+        if let Some(work) = self.loops.look(thorough, may_leave) {
+            return Some(Work::Loop(work));
+        }
+        if self.loops.is_bound() {
+            return None;
+        }
+        let visit = match thorough {
+            true => self.thief.look_thoroughly(has_tasks),
+            false => self.thief.look(has_tasks),
+        };
+        visit.map(Work::Frame)
+    }
+
+    /// Keeps `expects_tasks` and the count of searching workers up to date.
+    fn note_tasks(&mut self, has_tasks: bool) {
+        let expects_tasks = &self.member.shared.expects_tasks;
+        let was_expected = expects_tasks.load(Relaxed);
+        self.has_tasks = has_tasks;
+        if has_tasks {
+            self.saw_tasks = Moment::now();
+        }
+        let is_expected =
+            has_tasks || was_expected && Moment::now().nanos_since(self.saw_tasks) < LONGEST_RUN;
+        if is_expected != was_expected {
+            expects_tasks.store(is_expected, Relaxed);
+        }
+        self.set_searching(is_expected);
+    }
+
+    #[inline]
+    fn set_searching(&mut self, searching: bool) {
+        let count = &self.member.shared.sleep.searching;
+        match (
+            std::mem::replace(&mut self.is_searching, searching),
+            searching,
+        ) {
+            (false, true) => _ = count.fetch_add(1, Relaxed),
+            (true, false) => _ = count.fetch_sub(1, Relaxed),
+            _ => (),
+        }
+    }
+
+    #[inline]
+    fn run_work(&mut self, work: Work<'_>) {
+        self.set_searching(false);
+        match work {
+            Work::Loop(work) => work.run(self.member),
+            Work::Frame(visit) => {
+                // The last searcher to find work doubles the workers that are awake, if there is more.
+                if let Some(workers) = visit.more_for.clone() {
+                    (self.member.shared).wake_searchers(workers, |awake| awake.max(1));
+                }
+                visit.run(self.member);
+            }
+        }
+    }
+
+    /// Sleeps until there may be work, or the team stops.
+    fn sleep(&mut self) {
+        let Member { shared, worker, .. } = *self.member;
+        let sleep = &shared.sleep;
+        let mut is_watcher = false;
+        loop {
+            sleep.enlist(worker);
+            if self.loops.is_invited() && sleep.remove(worker) {
+                break;
+            }
+            is_watcher = is_watcher || shared.is_busy() && sleep.begin_watch();
+            match self.await_message(&mut is_watcher) {
+                None => return,
+                Some(Reason::Watch) => is_watcher = true,
+                Some(reason) => {
+                    self.is_searching = reason == Reason::Search;
+                    break;
                 }
             }
         }
+        self.loops.forget_sleep_request();
+        if is_watcher {
+            sleep.end_watch();
+            if shared.is_busy() {
+                sleep.ensure_watcher();
+            }
+        }
     }
 
-    /// Runs on a lent thread until there is nothing to do.
-    pub(super) fn visit(mut self) {
-        let sleepers = &self.shared.sleepers;
+    /// `None` if the team stops first.
+    fn await_message(&self, is_watcher: &mut bool) -> Option<Reason> {
+        let Member {
+            shared,
+            place,
+            worker,
+            ..
+        } = *self.member;
+        let mut watcher = is_watcher.then(|| Watcher::new(shared));
+        let mut has_napped = false;
         loop {
-            self.stay_awake(true);
-            sleepers.enlist(self.id);
-            let Some(posting) = self.find() else { return };
-            // If a caller was quicker, another errand takes this worker's place.
-            let stays = sleepers.remove(self.id);
-            self.help(&posting);
-            if !stays {
-                return;
+            if let Some(reason) = shared.sleep.receive(worker) {
+                return Some(reason);
             }
-        }
-    }
-
-    #[inline]
-    fn find(&mut self) -> Option<Posting<'a>> {
-        self.shared.board.find(self.id, &mut self.seen)
-    }
-
-    #[inline]
-    fn help(&mut self, posting: &Posting<'_>) {
-        let (shared, slot, job) = (self.shared, posting.slot(), &posting.job);
-        self.spin_after = job.spin_after;
-        if job.outlook != Outlook::Brief {
-            self.aloof_nanos = 0;
-            job.prefetch();
-        } else if !self.outlasts_forecast(slot, job) {
-            return;
-        }
-        let Some(seat) = slot.take_seat(job, self.id) else {
-            return;
-        };
-        let relays = shared.config.staffing.recipe().is_some();
-        if relays && shared.lowest_wanted().is_some() && slot.has_items(job) {
-            Shared::wake(shared, FAN_OUT);
-        }
-        Participant::new(slot, job, seat, &shared.config).assist();
-    }
-
-    /// Gives a brief job its time, and says whether it still has items then. Each look at the slot
-    /// costs its caller a cache miss, so the more brief jobs there have been, the rarer the looks.
-    fn outlasts_forecast(&mut self, slot: &Slot, job: &Job) -> bool {
-        spin(self.aloof_nanos, || None::<()>);
-        let rest = BRIEF_NANOS - self.aloof_nanos;
-        self.aloof_nanos = (2 * self.aloof_nanos).clamp(BRIEF_NANOS / 16, BRIEF_NANOS);
-        spin(rest, || (slot.base() != job.plan.base).then_some(())).is_none() && slot.has_items(job)
-    }
-
-    /// Helps with jobs until none has come for the spin time. Returns that time.
-    fn stay_awake(&mut self, may_spin: bool) -> u64 {
-        let shared = self.shared;
-        let mut next = self.find();
-        loop {
-            if let Some(posting) = next {
-                self.help(&posting);
+            if shared.is_stopping() {
+                return None;
             }
-            let limit = match (may_spin && self.spin_after, self.long_waits < LONG_WAITS) {
-                (false, _) => 0,
-                (true, true) => shared.config.spin.longest,
-                (true, false) => shared.config.spin.shortest,
-            };
-            let news = spin(limit, || match self.find() {
-                None => shared.is_dismissed().then_some(None),
-                found => Some(found),
-            });
-            next = news.flatten();
-            if next.is_none() {
-                return limit;
+            if has_napped && watcher.as_mut().is_some_and(|watcher| !watcher.check()) {
+                (watcher, *is_watcher) = (None, false);
             }
-            self.long_waits = 0;
-        }
-    }
-
-    /// Sleeps until woken, unless one last `look` finds something.
-    fn sleep_unless<T>(&mut self, look: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        let shared = self.shared;
-        shared.sleepers.enlist(self.id);
-        let found = look(self);
-        if found.is_some() {
-            shared.sleepers.remove(self.id);
-            return found;
-        }
-        while shared.sleepers.contains(self.id) && !shared.is_dismissed() {
-            shared.parkers[self.id].park(None);
-        }
-        None
-    }
-
-    /// The first surplus worker's job. More threads than cores only slow a short loop down, so it
-    /// naps, and brings in itself and the rest when one job has lasted a whole nap: its tasks may
-    /// be blocked. Returns when the team has been idle for a nap.
-    fn keep_watch(&mut self) {
-        let shared = self.shared;
-        let mut nap = NAPS[0];
-        while !shared.is_dismissed() {
-            let before = shared.board.bases();
-            shared.parkers[self.id].park(Some(nap));
-            let after = shared.board.bases();
-            if shared
-                .board
-                .could_use(self.id, |slot| before[slot] == after[slot])
-            {
-                shared.set_reach(true);
-                Shared::rouse(shared, FAN_OUT);
-                self.stay_awake(false);
-                shared.set_reach(false);
-                nap = NAPS[0];
-            } else if before == after {
-                return;
-            } else {
-                nap = NAPS[1].min(2 * nap);
-            }
+            place.parker.park(watcher.as_mut().map(Watcher::next_nap));
+            has_napped = true;
         }
     }
 }

@@ -2,41 +2,50 @@
 
 use std::ops::Range;
 
-use super::chunk::{aligned, ChunkSize};
-use super::partition::{Partition, Share};
-use crate::sync::atomic::Ordering::Relaxed;
+use super::Partition;
+use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::AtomicU64;
 
-// Every ordering here is Relaxed. A claim only has to be unique, which any read-modify-write is.
-// The job's data is published with the plan, and its results with the count of finished items.
-
-/// The next unclaimed ticket of one share. A value below a plan's base means that the share is
-/// untouched.
+/// The unclaimed items of one thread's share.
+///
+/// A claim is one exchange on `next`. No value of it comes twice, save the mark of an empty share,
+/// because each claim uses up the item that it names. So an exchange that succeeds also proves that
+/// `end` has not changed, and that the job is still open.
 #[derive(Default)]
-pub(crate) struct Cursor(AtomicU64);
+pub(crate) struct Cursor {
+    /// The first unclaimed ticket. Below the job's base the share is untouched, and at it, empty.
+    next: AtomicU64,
+    /// The ticket after the last, if the share has been refilled in this job.
+    end: AtomicU64,
+}
 
 impl Cursor {
-    /// Whether share `index` has unclaimed items.
+    /// Looks at the share of the thread with `index`, to claim from it.
     #[inline]
-    pub(crate) fn has_items(&self, plan: &Partition, index: usize) -> bool {
-        let tickets = plan.share(index).tickets;
-        !tickets.is_empty() && self.0.load(Relaxed) < tickets.end
+    pub(crate) fn claims(&self, partition: &Partition, index: usize) -> Claims<'_> {
+        let mut claims = Claims {
+            cursor: self,
+            base: partition.base,
+            items: partition.items,
+            seen: 0,
+            unclaimed: partition.share(index),
+        };
+        // Acquire: pairs with the store in `refill`, which publishes `end`.
+        claims.update(self.next.load(Acquire));
+        claims
     }
 
-    /// Starts claiming from share `index`.
+    /// Offers `items`, which this thread has stolen, as its own share.
+    ///
+    /// Only the cursor's own thread calls it, once it has found the share empty. It has kept the
+    /// stolen item before these, which is what keeps `next` from repeating a value.
     #[inline]
-    pub(crate) fn claims(&self, plan: &Partition, index: usize) -> Claims<'_> {
-        let share = plan.share(index);
-        // An empty share is known to be so without fetching its cursor from another core.
-        let seen = match share.tickets.is_empty() {
-            true => share.tickets.end,
-            false => self.0.load(Relaxed),
-        };
-        Claims {
-            cursor: self,
-            contended: seen > share.tickets.start,
-            share,
-            seen,
+    pub(crate) fn refill(&self, partition: &Partition, items: Range<usize>) {
+        if !items.is_empty() {
+            let ticket = |item| partition.base + item as u64;
+            self.end.store(ticket(items.end), Relaxed);
+            // Release: pairs with every load and exchange of `next`.
+            self.next.store(ticket(items.start), Release);
         }
     }
 }
@@ -44,69 +53,71 @@ impl Cursor {
 /// One thread's view of one share.
 pub(crate) struct Claims<'a> {
     cursor: &'a Cursor,
-    share: Share,
-    /// A value that the cursor has had.
+    base: u64,
+    items: usize,
+    /// A value that `next` has had.
     seen: u64,
-    /// Whether another thread moved it there.
-    contended: bool,
+    /// The items that were unclaimed then.
+    unclaimed: Range<usize>,
 }
 
 impl Claims<'_> {
     /// How many items were unclaimed when this thread last looked.
     #[inline]
     pub(crate) fn left(&self) -> usize {
-        let Range { start, end } = self.share.tickets;
-        end.saturating_sub(self.seen.max(start)) as usize
+        self.unclaimed.len()
     }
 
-    /// The number of items in the share, claimed or not.
+    /// Whether nothing had been claimed then.
     #[inline]
-    pub(crate) fn total(&self) -> usize {
-        (self.share.tickets.end - self.share.tickets.start) as usize
+    pub(crate) fn is_untouched(&self) -> bool {
+        self.seen < self.base
     }
 
-    /// Claims the next run, as long as `pace` advises.
+    /// Claims the first items, as many as `length` says when it is shown the unclaimed ones.
     #[inline]
-    pub(crate) fn next(&mut self, pace: &mut ChunkSize) -> Option<Range<usize>> {
-        let run = self.claim(|unclaimed, contended| {
-            aligned(&unclaimed, pace.length(unclaimed.len(), contended))
-        })?;
-        pace.record(run.len());
-        Some(run)
-    }
-
-    /// Claims all that is left, and returns how many items that was.
-    pub(crate) fn rest(&mut self) -> usize {
-        self.claim(|unclaimed, _| unclaimed.len())
-            .map_or(0, |run| run.len())
-    }
-
-    /// `length` gets the unclaimed items, and whether another thread has just taken some.
-    #[inline]
-    fn claim(
+    pub(crate) fn claim(
         &mut self,
-        mut length: impl FnMut(Range<usize>, bool) -> usize,
+        length: impl Fn(&Range<usize>) -> usize,
     ) -> Option<Range<usize>> {
-        loop {
-            let left = self.left();
-            if left == 0 {
-                return None;
-            }
-            let start = self.share.tickets.end - left as u64;
-            let first = self.share.first_item + (start - self.share.tickets.start) as usize;
-            let length = length(first..first + left, self.contended).clamp(1, left);
-            let end = start + length as u64;
-            match self
-                .cursor
-                .0
-                .compare_exchange(self.seen, end, Relaxed, Relaxed)
-            {
+        while !self.unclaimed.is_empty() {
+            let start = self.unclaimed.start;
+            let end = start + length(&self.unclaimed).clamp(1, self.left());
+            let next = self.base
+                + if end < self.unclaimed.end {
+                    end as u64
+                } else {
+                    0
+                };
+            // Acquire: as in `claims`. Release: pairs with the owner's finding the share empty, so
+            // that this thread has not read the `end` of a later refill.
+            match (self.cursor.next).compare_exchange(self.seen, next, AcqRel, Acquire) {
                 Ok(_) => {
-                    (self.seen, self.contended) = (end, false);
-                    return Some(first..first + length);
+                    (self.seen, self.unclaimed.start) = (next, end);
+                    return Some(start..end);
                 }
-                Err(found) => (self.seen, self.contended) = (found, true),
+                Err(found) => self.update(found),
             }
+        }
+        None
+    }
+
+    #[inline]
+    fn update(&mut self, next: u64) {
+        self.seen = next;
+        let Some(start) = next.checked_sub(self.base) else {
+            return;
+        };
+        // A ticket past the items is a later job's.
+        if start == 0 || start >= self.items as u64 {
+            self.unclaimed = 0..0;
+            return;
+        }
+        self.unclaimed.start = start as usize;
+        // Relaxed: acquiring `next` orders it.
+        let end = self.cursor.end.load(Relaxed).saturating_sub(self.base);
+        if end != 0 {
+            self.unclaimed.end = end.min(self.items as u64) as usize;
         }
     }
 }

@@ -1,17 +1,21 @@
-//! Who takes which indices. This layer knows no threads.
+//! Who takes which items of a loop. This layer knows no threads.
 //!
-//! A job's items are cut into *shares*. Each share has a [`Cursor`], and anyone who moves the
-//! cursor forward owns the *run* of items that it passed over. A [`ChunkSize`] says how far to move it.
-//! [`Forecasts`] spare a loop that repeats most of that work.
+//! Everything follows from one quantity, the [`Cost`] of an item, which is measured as a call goes
+//! and remembered for its [`Site`]. The cost of all the items says how many threads the call takes.
+//! A [`Partition`] gives each of them a *share*, with a [`Cursor`] from which anyone can claim a
+//! *run* of items. The cost also gives the [`ChunkSize`], the length of those runs.
 
-mod balance;
 mod chunk;
+mod cost;
 mod cursor;
-mod forecast;
 mod partition;
+mod sites;
+pub(crate) mod tuning;
+mod victims;
 
-pub(crate) use balance::Effort;
-pub(crate) use chunk::{patience, ChunkSize};
-pub(crate) use cursor::Cursor;
-pub(crate) use forecast::{Forecasts, Outcome, Outlook};
-pub(crate) use partition::{Partition, Split};
+pub(crate) use chunk::ChunkSize;
+pub(crate) use cost::Cost;
+pub(crate) use cursor::{Claims, Cursor};
+pub(crate) use partition::Partition;
+pub(crate) use sites::Site;
+pub(crate) use victims::Victims;

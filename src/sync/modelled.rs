@@ -1,6 +1,5 @@
 //! loom's primitives. Time stands still, so that each execution can be replayed.
 
-use std::collections::VecDeque;
 use std::io;
 
 pub(crate) use loom::sync::atomic::{
@@ -30,10 +29,11 @@ impl Moment {
     }
 }
 
-/// One poll stands for many: loom tries it at every point.
-pub(crate) fn spin<T>(_limit: u64, mut find: impl FnMut() -> Option<T>) -> Option<T> {
-    find()
-}
+/// No thread spins: one poll stands for many, since loom tries it at every point.
+pub(crate) const HAS_CLOCK: bool = false;
+
+pub(crate) use loom::hint::spin_loop;
+pub(crate) use loom::thread::yield_now;
 
 pub(crate) struct Thread(loom::thread::JoinHandle<()>);
 
@@ -53,26 +53,6 @@ pub(crate) fn spawn(
 impl Thread {
     pub(crate) fn join(self) {
         self.0.join().unwrap();
-    }
-}
-
-pub(crate) struct Queue<T>(Mutex<VecDeque<T>>);
-
-impl<T> Queue<T> {
-    pub(crate) fn new() -> Self {
-        Self(Mutex::new(VecDeque::new()))
-    }
-
-    pub(crate) fn push(&self, value: T) {
-        super::lock(&self.0).push_back(value);
-    }
-
-    pub(crate) fn pop(&self) -> Option<T> {
-        super::lock(&self.0).pop_front()
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        super::lock(&self.0).is_empty()
     }
 }
 

@@ -17,3 +17,12 @@ pub(crate) fn get(name: &CStr) -> Option<Vec<u8>> {
 pub(crate) fn get(name: &CStr) -> Option<Vec<u8>> {
     std::env::var_os(name.to_str().ok()?).map(std::ffi::OsString::into_encoded_bytes)
 }
+
+/// A value as text, without the spaces around it, or the byte-order mark that comes along when it is
+/// read from a file.
+pub(crate) fn trimmed(value: &[u8]) -> String {
+    let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
+    String::from_utf8_lossy(value)
+        .trim_matches(is_padding)
+        .to_owned()
+}

@@ -8,7 +8,6 @@ use std::marker::PhantomData;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Mode(u32);
 
-#[allow(dead_code)] // Until jobs carry their caller's mode.
 impl Mode {
     /// This thread's mode.
     #[inline]

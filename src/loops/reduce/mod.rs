@@ -11,7 +11,7 @@ use super::buffer::Buffer;
 use super::run::{Loop, Options};
 use super::source::sealed::Key;
 use super::source::{take_run, Indexed};
-use crate::pool::no_pool;
+use crate::pool::{no_pool, Pool};
 
 /// The most blocks in `map_reduce`: eight for each of 128 threads. Users' results depend on it to
 /// the bit, so it never changes.
@@ -156,7 +156,7 @@ impl<I: Indexed> Loop<'_, I> {
         let blocks = Blocks::cut(items.count(), MAX_LEAVES, &mut options);
         // Runs of whole nodes leave no single blocks waiting. That is worth the coarser balance
         // while every thread can still have several such runs.
-        if blocks.count() / ARITY >= ARITY * options.pool.available_threads() {
+        if blocks.count() / ARITY >= ARITY * Pool::threads_available_on(options.pool) {
             options.grain = options.grain.min(MAX_LEAVES).next_multiple_of(ARITY);
         }
         let tree = Tree::new(blocks.count());

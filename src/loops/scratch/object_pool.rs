@@ -214,7 +214,7 @@ mod models {
     use std::sync::Arc;
 
     use super::ObjectPool;
-    use crate::runtime::models::{in_thread, Counters};
+    use crate::runtime::tests::fixtures::{in_thread, Counters};
     use crate::sync::model;
 
     /// loom's threads all have one number, so they also share a hint.

@@ -14,8 +14,12 @@ impl Thread {
     /// The only thread of a loop that runs inline.
     pub(crate) const ALONE: Self = Self::new(0, 1);
 
-    pub(super) const fn new(index: u16, width: u16) -> Self {
-        Self { index, width }
+    #[inline]
+    pub(super) const fn new(index: usize, width: usize) -> Self {
+        Self {
+            index: index as u16,
+            width: width as u16,
+        }
     }
 
     /// A number below [`width`](Self::width) that no other thread has in this loop. The caller's
@@ -32,17 +36,20 @@ impl Thread {
     }
 }
 
-type Call = unsafe fn(*const (), Range<usize>, Thread);
+type ErasedFn = unsafe fn(*const (), Range<usize>, Thread);
 
 /// A borrowed `Fn(Range<usize>, Thread) + Sync`.
 #[derive(Clone, Copy)]
-pub(crate) struct Task<'a> {
-    call: Call,
+pub(crate) struct LoopBody<'a> {
+    call: ErasedFn,
     body: *const (),
     borrows: PhantomData<&'a ()>,
 }
 
-impl<'a> Task<'a> {
+// SAFETY: it stands for a shared reference to a closure that is `Sync`.
+unsafe impl Sync for LoopBody<'_> {}
+
+impl<'a> LoopBody<'a> {
     #[inline]
     pub(crate) fn new<F: Fn(Range<usize>, Thread) + Sync>(body: &'a F) -> Self {
         // Because `body` is a reference argument, the compiler knows that the task's writes cannot
@@ -54,7 +61,7 @@ impl<'a> Task<'a> {
         let call: fn(&F, Range<usize>, Thread) = call::<F>;
         Self {
             // SAFETY: a reference and a thin raw pointer are passed alike.
-            call: unsafe { std::mem::transmute::<fn(&F, Range<usize>, Thread), Call>(call) },
+            call: unsafe { std::mem::transmute::<fn(&F, Range<usize>, Thread), ErasedFn>(call) },
             body: std::ptr::from_ref(body).cast(),
             borrows: PhantomData,
         }
@@ -68,7 +75,7 @@ impl<'a> Task<'a> {
 
     /// Tells this loop from others in the program.
     #[inline]
-    pub(super) fn code(self) -> usize {
+    pub(crate) fn code(self) -> usize {
         self.call as usize
     }
 
@@ -79,12 +86,12 @@ impl<'a> Task<'a> {
 
     /// # Safety
     ///
-    /// The pair came from one call of `into_raw`, and that task's body lives for `'a`.
+    /// The pair came from one call of `into_raw`, and that body lives for `'a`.
     #[inline]
     pub(super) unsafe fn from_raw([call, body]: [*mut (); 2]) -> Self {
         Self {
-            // SAFETY: it was a `Call`.
-            call: unsafe { std::mem::transmute::<*mut (), Call>(call) },
+            // SAFETY: it was a `ErasedFn`.
+            call: unsafe { std::mem::transmute::<*mut (), ErasedFn>(call) },
             body,
             borrows: PhantomData,
         }

@@ -1,0 +1,242 @@
+//! What this thread is in the middle of, which decides how the calls that it makes are run.
+
+use std::cell::Cell;
+use std::ptr;
+
+use super::frame::{Env, Frame, FrameKind};
+use super::latch::Latch;
+use super::place::Place;
+use super::shared::Shared;
+use crate::fork::ForkGuard;
+use crate::sync::{per_thread, AtomicBool};
+use crate::sys::float::Mode;
+
+/// A thread's membership of a team: a worker's for life, and a caller's for one call.
+pub(crate) struct Member<'a> {
+    pub(super) shared: &'a Shared,
+    pub(super) place: &'a Place,
+    /// 0 for a caller.
+    pub(super) worker: usize,
+    pub(super) guard: ForkGuard,
+}
+
+impl<'a> Member<'a> {
+    #[inline]
+    pub(super) fn new(shared: &'a Shared, place: &'a Place, worker: usize) -> Self {
+        Self {
+            shared,
+            place,
+            worker,
+            guard: shared.config.guard,
+        }
+    }
+
+    /// The number of threads that the team was asked for.
+    #[inline]
+    pub(crate) fn team_size(&self) -> usize {
+        self.shared.config.threads
+    }
+
+    /// The same, less those that the system refused.
+    pub(crate) fn live_threads(&self) -> usize {
+        self.shared.live_threads()
+    }
+
+    /// A frame that this thread owns, made in `context`.
+    #[inline]
+    pub(super) fn new_frame(&self, kind: &'static FrameKind, context: &Context) -> Frame {
+        Frame {
+            kind,
+            ancestor: context.ancestor,
+            env: context.env,
+            parker: &self.place.parker,
+            latch: Latch::default(),
+            float_mode: Mode::current(),
+            visited: AtomicBool::new(false),
+        }
+    }
+}
+
+/// The state of one thread. Its pointers are valid until the guard that set them is dropped, and a
+/// copy is not kept beyond the call that took it.
+#[derive(Clone, Copy)]
+pub(crate) struct Context {
+    /// Set while the thread runs a task or the pool's own code.
+    pub is_inside: bool,
+    /// Set in a loop that does not nest, and in the pool's own code: a call from there, such as one
+    /// in a signal handler or an allocator, runs inline.
+    pub is_serial: bool,
+    /// Null unless the thread is in a task whose calls go to its own deque.
+    pub(super) member: *const Member<'static>,
+    /// The innermost frame whose task this thread is running, or null.
+    pub(super) ancestor: *const Frame,
+    pub(super) env: *const Env,
+}
+
+struct State {
+    context: Cell<Context>,
+    /// How many `no_pool` guards the thread holds.
+    guards: Cell<usize>,
+}
+
+// It has no destructor, so it works in other thread-locals' destructors too.
+per_thread!(STATE: State = State {
+    context: Cell::new(Context {
+        is_inside: false,
+        is_serial: false,
+        member: ptr::null(),
+        ancestor: ptr::null(),
+        env: &Env::DEFAULT,
+    }),
+    guards: Cell::new(0),
+});
+
+/// How many `no_pool` guards this thread holds.
+#[inline]
+pub(crate) fn guards() -> usize {
+    STATE.with(|state| state.guards.get())
+}
+
+pub(crate) fn set_guards(count: usize) {
+    STATE.with(|state| state.guards.set(count));
+}
+
+impl Context {
+    #[inline]
+    pub(crate) fn current() -> Self {
+        STATE.with(|state| state.context.get())
+    }
+
+    /// A number that no other live thread has.
+    #[inline]
+    pub(super) fn thread_id() -> usize {
+        STATE.with(|state| ptr::from_ref(state) as usize)
+    }
+
+    #[inline]
+    pub(crate) fn env(&self) -> &Env {
+        // SAFETY: the guard that set it is further up this thread's stack.
+        unsafe { &*self.env }
+    }
+
+    /// The most threads that a call made here may use.
+    #[inline]
+    pub(crate) fn thread_limit(&self) -> usize {
+        let has_forked = self.env().guard.is_some_and(|guard| !guard.holds());
+        match self.is_serial || guards() > 0 || has_forked {
+            true => 1,
+            false => self.env().cap,
+        }
+    }
+
+    /// The membership through which a call made here shares its work, if it needs no lease.
+    #[inline]
+    pub(crate) fn member(&self) -> Option<&Member<'_>> {
+        // SAFETY: as in `env`.
+        let member = unsafe { self.member.as_ref() }?;
+        (guards() == 0 && member.guard.holds()).then_some(member)
+    }
+
+    /// The context of a task whose calls run inline, and of the pool's own code.
+    #[inline]
+    pub(crate) fn serial(self) -> Self {
+        Self {
+            is_inside: true,
+            is_serial: true,
+            member: ptr::null(),
+            ..self
+        }
+    }
+
+    /// The context of a task that has this thread to itself, but whose calls may use other threads.
+    #[inline]
+    pub(crate) fn inside(self) -> Self {
+        Self {
+            is_inside: true,
+            ..self
+        }
+    }
+
+    /// This context, with an `env` that names another pool. The thread is just one more caller of
+    /// that, whatever team it belongs to.
+    #[inline]
+    pub(crate) fn in_other_pool(self, env: &Env) -> Self {
+        Self {
+            member: ptr::null(),
+            env,
+            ..self
+        }
+    }
+
+    /// The context of a task of `frame`, on `member`'s thread.
+    #[inline]
+    pub(super) fn of_task(member: &Member<'_>, frame: *const Frame, env: *const Env) -> Self {
+        Self {
+            is_inside: true,
+            is_serial: false,
+            member: ptr::from_ref(member).cast(),
+            ancestor: frame,
+            env,
+        }
+    }
+
+    /// Makes this the thread's context until the guard is dropped.
+    ///
+    /// # Safety
+    ///
+    /// What it points to outlives the guard, which is dropped before any older one.
+    #[inline]
+    pub(crate) unsafe fn enter(self) -> ContextGuard {
+        ContextGuard(STATE.with(|state| state.context.replace(self)))
+    }
+}
+
+/// Restores the context that [`Context::enter`] replaced.
+#[must_use]
+pub(crate) struct ContextGuard(Context);
+
+impl Drop for ContextGuard {
+    #[inline]
+    fn drop(&mut self) {
+        STATE.with(|state| state.context.set(self.0));
+    }
+}
+
+/// Runs `body` as the pool's own code, so that calls inside it run inline.
+#[inline]
+pub(crate) fn run_serially<R>(body: impl FnOnce() -> R) -> R {
+    // SAFETY: it points to nothing new.
+    let _serial = unsafe { Context::current().serial().enter() };
+    body()
+}
+
+/// Runs `body` with `pool` as the one that the free functions use.
+#[inline]
+pub(crate) fn with_pool<R>(pool: *const (), body: impl FnOnce() -> R) -> R {
+    let context = Context::current();
+    if context.env().pool == pool {
+        return body();
+    }
+    let env = context.env().with_pool(pool);
+    // SAFETY: `env` is dropped after the guard.
+    let _changed = unsafe { context.in_other_pool(&env).enter() };
+    body()
+}
+
+/// Runs `body`, in which each call, with all of its tasks, uses at most `threads` threads.
+pub(crate) fn with_cap<R>(threads: usize, body: impl FnOnce() -> R) -> R {
+    let mut context = Context::current();
+    let mut env = *context.env();
+    env.cap = env.cap.min(threads);
+    // SAFETY: as in `Context::env`.
+    match unsafe { context.member.as_ref() } {
+        Some(Member { place, worker, .. }) if env.cap > 1 => {
+            env.window = env.window.narrowed(&place.parker, *worker, env.cap);
+        }
+        _ => context.member = ptr::null(),
+    }
+    context.env = &env;
+    // SAFETY: `env` is dropped after the guard.
+    let _changed = unsafe { context.enter() };
+    body()
+}

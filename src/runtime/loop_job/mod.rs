@@ -1,0 +1,161 @@
+//! Running a loop, in one of two forms.
+//!
+//! A loop that is worth several threads is *partitioned*: its caller describes it in a slot, invites
+//! workers, and each starts on a share of its own. Any other loop is a *frame* on its caller's deque,
+//! with one cursor. That costs almost nothing unless the loop lasts and a thief comes, so it serves
+//! for loops that are expected to be short, and for loops inside tasks.
+
+mod frame_loop;
+mod participant;
+mod partitioned;
+mod search;
+
+use std::ops::Range;
+
+pub(super) use search::{LoopSearch, LoopWork};
+
+use super::caller::Caller;
+use super::context::{Context, Member};
+use super::loop_body::LoopBody;
+use super::panic::Panic;
+use crate::schedule::tuning::WORK_PER_THREAD;
+use crate::schedule::{ChunkSize, Cost};
+use crate::sync::Moment;
+use frame_loop::FrameLoop;
+
+/// What one loop asks for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LoopOptions {
+    pub max_threads: usize,
+    /// Whether the calls inside its items may use idle threads.
+    pub nests: bool,
+    /// Whether the body treats a run as one piece of work.
+    pub merges: bool,
+    /// Whether workers go to sleep after it, without spinning.
+    pub sleep_after: bool,
+    /// The address of the task, if it is a C function. Many such loops share one body, so this is what
+    /// tells them apart. They never nest.
+    pub foreign_task: Option<usize>,
+}
+
+impl LoopOptions {
+    pub(crate) const DEFAULT: Self = Self {
+        max_threads: usize::MAX,
+        nests: false,
+        merges: false,
+        sleep_after: false,
+        foreign_task: None,
+    };
+}
+
+/// A loop to run on a team.
+#[derive(Clone, Copy)]
+pub(crate) struct LoopRequest<'a> {
+    pub body: LoopBody<'a>,
+    pub items: usize,
+    /// The most threads that may take part: at least 2, and at most `items` and the team's size.
+    pub width: usize,
+    /// What an item is expected to cost.
+    pub cost: Option<Cost>,
+    pub options: LoopOptions,
+}
+
+/// What an item turned out to cost, if that was measured; or the first panic.
+pub(crate) type LoopResult = Result<Option<Cost>, Panic>;
+
+#[inline]
+fn chunk_size(items: usize, cost: Option<Cost>, merges: bool, now: Option<Moment>) -> ChunkSize {
+    match merges {
+        true => ChunkSize::unlimited(),
+        false => ChunkSize::new(items, cost, now),
+    }
+}
+
+/// Runs a loop for a thread from outside the team. Its calls are inline meanwhile.
+#[inline]
+pub(super) fn run_as_caller(
+    caller: &Caller<'_>,
+    request: &LoopRequest<'_>,
+    outer: &Context,
+) -> LoopResult {
+    if request.options.nests {
+        return caller.with_tasks(outer, |context| choose_form(caller, request, context));
+    }
+    // The width holds the loop to its cap, so any worker may come.
+    let env = caller.env(outer.env(), caller.member.team_size());
+    choose_form(
+        caller,
+        request,
+        &Context {
+            env: &env,
+            ..*outer
+        },
+    )
+}
+
+#[inline]
+fn choose_form(caller: &Caller<'_>, request: &LoopRequest<'_>, context: &Context) -> LoopResult {
+    let LoopRequest { items, width, .. } = *request;
+    let most = width.min(caller.member.shared.config.cores);
+    // Workers hear of a wish to sleep only from a descriptor.
+    let least = most.min(1 + usize::from(request.options.sleep_after));
+    let threads = request
+        .cost
+        .map_or(most, |cost| cost.threads_for(items, most).max(least));
+    // Any worker may join a partitioned loop, which would let the tasks of a nested one past a cap.
+    let is_capped = context.env().window.workers() != caller.member.shared.sleep.workers();
+    let slot = caller.slot.loops.as_deref().filter(|_| !is_capped);
+    let slot = slot.and_then(|slot| Some((slot, slot.next_base(items)?)));
+    if let Some((slot, base)) = slot.filter(|_| threads > 1) {
+        return partitioned::run(caller, slot, base, request, threads, context);
+    }
+
+    // One worker is woken even for a short loop, since the first item may wait for the others.
+    let call_for_help = |_: &_, _| caller.call_for_help(caller.workers(threads.max(2) - 1), width);
+    let is_worth_sharing =
+        |cost: Cost, left: usize| slot.is_some() && cost.threads_for(left, most.min(left)) > 1;
+    let frame = FrameLoop::new(&caller.member, request, context);
+    let (measured, rest) =
+        frame.run_as_owner(&caller.member, true, call_for_help, is_worth_sharing)?;
+    match (slot, measured) {
+        (Some((slot, base)), Some(cost)) if !rest.is_empty() => {
+            let body = |run: Range<usize>, thread| {
+                request
+                    .body
+                    .run(rest.start + run.start..rest.start + run.end, thread);
+            };
+            let request = LoopRequest {
+                body: LoopBody::new(&body),
+                items: rest.len(),
+                cost: Some(cost),
+                ..*request
+            };
+            let threads = cost.threads_for(rest.len(), most.min(rest.len()));
+            partitioned::run(caller, slot, base, &request, threads, context)
+        }
+        _ => Ok(measured),
+    }
+}
+
+/// Runs a loop that a task of `member`'s team has started in `context`.
+#[inline]
+pub(crate) fn run_in_task(
+    member: &Member<'_>,
+    request: &LoopRequest<'_>,
+    context: &Context,
+) -> LoopResult {
+    // Inner loops are often tiny and many, so one that is known to be short is not even timed.
+    let is_short = request
+        .cost
+        .is_some_and(|cost| cost.threads_for(request.items, 2) == 1);
+    let call_for_help = |frame: &_, is_first: bool| {
+        if is_first && !is_short {
+            member.shared.notify(frame);
+        }
+    };
+    let frame = FrameLoop::new(member, request, context);
+    let (measured, _) = frame.run_as_owner(member, !is_short, call_for_help, |_, _| false)?;
+    // That a thief had time to come shows that it is no longer short.
+    let at_least = || Cost::of(request.items, 2 * WORK_PER_THREAD);
+    Ok(measured.or_else(|| frame.was_visited().then(at_least)))
+}

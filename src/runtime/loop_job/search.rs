@@ -1,0 +1,253 @@
+//! The worker's side of partitioned loops: finding them, and taking part.
+
+use super::participant::{find_victim, Participant};
+use crate::runtime::context::{Context, Member};
+use crate::runtime::job_table::{LoopJob, LoopSlot, LOOP_SLOTS};
+use crate::schedule::tuning::YIELD_INTERVAL;
+use crate::schedule::Victims;
+use crate::sync::{Moment, Parker};
+use crate::sys::cache::prefetch;
+
+/// A loop in which a worker has an index, and where to start.
+pub(in crate::runtime) struct LoopWork<'a> {
+    slot: &'a LoopSlot,
+    caller: &'a Parker,
+    job: LoopJob,
+    index: usize,
+    /// Whom to steal from, if its own share is empty.
+    victim: Option<usize>,
+}
+
+impl LoopWork<'_> {
+    #[inline]
+    pub(in crate::runtime) fn is_own_share(&self) -> bool {
+        self.victim.is_none() && self.index < self.job.partition.shares
+    }
+
+    /// Runs one share to its end, and reports it.
+    #[inline]
+    pub(in crate::runtime) fn run(&self, member: &Member<'_>) {
+        let job = &self.job;
+        let mut participant = Participant::new(self.slot, job, self.index, member.guard);
+        let own = participant.own_share().claim(|_| 1).map(|run| run.start);
+        let Some(first) = own.or_else(|| participant.steal(self.victim?)) else {
+            return;
+        };
+        // SAFETY: this thread holds an item until the report, so the job's frame is alive while the
+        // context is. The mode is that of the loop's caller.
+        unsafe {
+            let context = job
+                .frame
+                .as_ref()
+                .map(|frame| Context::of_task(member, frame, frame.env));
+            let _context = context.map(|task| if job.nests { task } else { task.serial() }.enter());
+            let _mode = job.float_mode.enter();
+            participant.drain(first, Moment::now(), |_| ());
+        }
+        (self.slot.completion).report(self.index, participant.held, self.caller);
+    }
+}
+
+/// What a worker knows of one slot's jobs, each by its base.
+#[derive(Clone, Copy, Default)]
+struct Known {
+    /// The last that it has read.
+    polled: u64,
+    /// The last whose invitation it has answered.
+    answered: u64,
+    /// The one that was open at its last look.
+    noticed: u64,
+    /// The last in which it took an index, and that index.
+    joined: (u64, usize),
+}
+
+/// One worker's search for partitioned loops.
+pub(in crate::runtime) struct LoopSearch<'a> {
+    member: &'a Member<'a>,
+    known: [Known; LOOP_SLOTS],
+    victims: Victims,
+    /// The slot of a job in which the worker has an index, and may have overlooked items. No other
+    /// worker may be able to get an index, so it must look thoroughly before it turns to other work.
+    bound_to: Option<usize>,
+    /// Whether a job that it has joined was open at its last look.
+    is_in_open_job: bool,
+    /// Whether the latest job asked workers not to spin after it.
+    wants_sleep: bool,
+    /// The slot to poll first, which changes so that no caller hides another.
+    turn: usize,
+    last_look: Moment,
+}
+
+impl<'a> LoopSearch<'a> {
+    pub(in crate::runtime) fn new(member: &'a Member<'a>) -> Self {
+        Self {
+            member,
+            known: Default::default(),
+            victims: Victims::new(member.worker),
+            bound_to: None,
+            is_in_open_job: false,
+            wants_sleep: false,
+            turn: 0,
+            last_look: Moment::now(),
+        }
+    }
+
+    #[inline]
+    fn slot(&self, number: usize) -> Option<(&'a LoopSlot, &'a Parker)> {
+        let slot = self.member.shared.slots.iter().nth(number)?;
+        Some((slot.loops.as_deref()?, &slot.place.parker))
+    }
+
+    /// A job that has asked for this worker. Polling this reads only the descriptors.
+    #[inline]
+    pub(in crate::runtime) fn invitation(&mut self) -> Option<LoopWork<'a>> {
+        let slots = self.member.shared.slots.in_use().min(LOOP_SLOTS);
+        (0..slots).find_map(|_| {
+            self.turn = if self.turn + 1 < slots {
+                self.turn + 1
+            } else {
+                0
+            };
+            self.invitation_in(self.turn)
+        })
+    }
+
+    #[inline]
+    fn invitation_in(&mut self, number: usize) -> Option<LoopWork<'a>> {
+        let (slot, _) = self.slot(number)?;
+        let base = slot.latest_job();
+        if base == self.known[number].answered {
+            return None;
+        }
+        let (job, invited) = (slot.job(base)?, slot.invited());
+        if std::mem::replace(&mut self.known[number].polled, base) != base {
+            self.wants_sleep = job.sleep_after;
+        }
+        if !invited.contains(&self.member.worker) {
+            return None;
+        }
+        // The caller has just written the closure's captures.
+        let captures = job.body[1].cast::<u8>();
+        prefetch(captures);
+        prefetch(captures.wrapping_add(64));
+        if self.bound_to.is_some_and(|other| other != number) {
+            if let Some(work) = self.sweep() {
+                return Some(work);
+            }
+        }
+        self.known[number].answered = base;
+        self.join(number, job, self.member.worker - invited.start + 1, None)
+    }
+
+    /// Whether a job that this worker has not answered asks for it.
+    pub(in crate::runtime) fn is_invited(&self) -> bool {
+        let mut slots = self.member.shared.slots.loops().zip(&self.known);
+        slots.any(|(slot, known)| {
+            slot.latest_job() != known.answered && slot.invited().contains(&self.member.worker)
+        })
+    }
+
+    /// Whether an open job has both items and an index for this worker.
+    pub(in crate::runtime) fn could_join(&self) -> bool {
+        self.member.shared.slots.loops().any(|slot| {
+            let job = slot.open_job().and_then(|base| slot.job(base));
+            job.is_some_and(|job| slot.has_items(&job) && slot.holders(&job).any(|by| by.is_none()))
+        })
+    }
+
+    #[inline]
+    fn join(
+        &mut self,
+        number: usize,
+        job: LoopJob,
+        preferred: usize,
+        victim: Option<usize>,
+    ) -> Option<LoopWork<'a>> {
+        let (slot, caller) = self.slot(number)?;
+        let joined = &mut self.known[number].joined;
+        if joined.0 != job.partition.base {
+            *joined = (
+                job.partition.base,
+                slot.take_index(&job, self.member.worker, preferred)?,
+            );
+        }
+        (self.bound_to, self.is_in_open_job) = (Some(number), true);
+        Some(LoopWork {
+            slot,
+            caller,
+            job,
+            index: joined.1,
+            victim,
+        })
+    }
+
+    /// Looks for items to steal: in the jobs that this worker has joined, and in those that were open
+    /// at its last look too. If it `may_leave` for other work, it first makes sure that it is free to.
+    pub(in crate::runtime) fn look(
+        &mut self,
+        thorough: bool,
+        may_leave: bool,
+    ) -> Option<LoopWork<'a>> {
+        (self.last_look, self.is_in_open_job) = (Moment::now(), false);
+        let swept = (thorough || may_leave).then(|| self.sweep()).flatten();
+        swept.or_else(|| (0..LOOP_SLOTS).find_map(|number| self.look_in(number, thorough)))
+    }
+
+    fn sweep(&mut self) -> Option<LoopWork<'a>> {
+        let work = self.look_in(self.bound_to?, true);
+        if work.is_none() {
+            self.bound_to = None;
+        }
+        work
+    }
+
+    fn look_in(&mut self, number: usize, thorough: bool) -> Option<LoopWork<'a>> {
+        let (slot, _) = self.slot(number)?;
+        let (open, known) = (slot.open_job(), &mut self.known[number]);
+        let has_joined = open == Some(known.joined.0);
+        match self.bound_to {
+            Some(bound) if bound != number => return None,
+            _ if !has_joined => self.bound_to = None,
+            _ => (),
+        }
+        let base = open?;
+        let has_lasted = std::mem::replace(&mut known.noticed, base) == base;
+        self.is_in_open_job |= has_joined;
+        if !(thorough || has_joined || has_lasted) {
+            return None;
+        }
+        let job = slot.job(base)?;
+        let victim = match has_joined {
+            true => find_victim(slot, &job, known.joined.1, &mut self.victims, thorough)?,
+            false if slot.holders(&job).all(|holder| holder.is_some()) => return None,
+            false => (0..job.width).find(|&index| slot.claims(&job, index).left() > 0)?,
+        };
+        self.join(number, job, 0, Some(victim))
+    }
+
+    /// Whether the worker must stay with its loop for now.
+    #[inline]
+    pub(in crate::runtime) fn is_bound(&self) -> bool {
+        self.bound_to.is_some()
+    }
+
+    #[inline]
+    pub(in crate::runtime) fn is_in_open_job(&self) -> bool {
+        self.is_in_open_job
+    }
+
+    #[inline]
+    pub(in crate::runtime) fn is_due_for_look(&self) -> bool {
+        Moment::now().nanos_since(self.last_look) >= YIELD_INTERVAL
+    }
+
+    #[inline]
+    pub(in crate::runtime) fn wants_sleep(&self) -> bool {
+        self.wants_sleep
+    }
+
+    /// Notes that the worker has slept, as the latest jobs may have asked.
+    pub(in crate::runtime) fn forget_sleep_request(&mut self) {
+        self.wants_sleep = false;
+    }
+}

@@ -1,0 +1,104 @@
+//! Two closures, of which another thread may take the second.
+
+use std::cell::UnsafeCell;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
+use std::ptr;
+
+use crate::runtime::context::{Context, Member};
+use crate::runtime::frame::{Frame, FrameKind};
+use crate::runtime::panic::{discard, run_task, Panic};
+use crate::runtime::wait::wait_for_visitors;
+
+/// The second closure. Whoever runs it takes it out: the one visitor, or else the owner.
+#[repr(C)]
+struct Half<F, R> {
+    frame: Frame,
+    task: UnsafeCell<ManuallyDrop<F>>,
+    /// Written by the visitor, and read by the owner once the latch has counted down.
+    result: UnsafeCell<MaybeUninit<Result<R, Panic>>>,
+}
+
+impl<F: FnOnce(bool) -> R, R> Half<F, R> {
+    const KIND: FrameKind = FrameKind {
+        // SAFETY: the frame is alive.
+        has_work: |frame| !unsafe { &*frame }.was_visited(),
+        run: Self::run_as_visitor,
+    };
+
+    /// # Safety
+    ///
+    /// `frame` is that of a live `Half` of this type, and this thread is its visitor.
+    unsafe fn run_as_visitor(frame: *const Frame) {
+        // SAFETY: the owner touches neither cell until the visit ends.
+        unsafe {
+            let this = &*frame.cast::<Self>();
+            let task = ManuallyDrop::take(&mut *this.task.get());
+            (*this.result.get()).write(run_task(this.frame.guard(), || task(true)));
+        }
+    }
+}
+
+/// Runs `a`, and then `b` unless another thread has. `b` is told whether it was stolen. Both run even
+/// if one panics; if both do, `a`'s panic is the one that goes on.
+///
+/// `member` is that of `context`, which is this thread's.
+#[inline]
+pub(crate) fn join<RA, RB: Send, B: FnOnce(bool) -> RB + Send>(
+    member: &Member<'_>,
+    context: &Context,
+    a: impl FnOnce() -> RA,
+    b: B,
+) -> (RA, RB) {
+    let half = Half::<B, RB> {
+        frame: member.new_frame(&Half::<B, RB>::KIND, context),
+        task: UnsafeCell::new(ManuallyDrop::new(b)),
+        result: UnsafeCell::new(MaybeUninit::uninit()),
+    };
+    let deque = &member.place.deque;
+    // SAFETY: the deque is this thread's. Nothing unwinds before the pop and the wait, and the frames
+    // that `a` pushes are gone by then.
+    let (position, is_first) = unsafe { deque.push(ptr::from_ref(&half).cast()) };
+    if is_first {
+        member.shared.notify(&half.frame);
+    }
+    let first = run_task(member.guard, a);
+    // SAFETY: as above.
+    unsafe { deque.pop(position) };
+
+    let second = if half.frame.was_visited() {
+        wait_for_visitors(member, &half.frame);
+        // SAFETY: the visitor wrote it, and the latch has published that.
+        unsafe { (*half.result.get()).assume_init_read() }
+    } else {
+        // SAFETY: no visitor came, and none can now.
+        let b = unsafe { ManuallyDrop::take(&mut *half.task.get()) };
+        run_task(member.guard, || b(false))
+    };
+    both(first, second)
+}
+
+/// The same, on this thread alone.
+#[inline]
+pub(crate) fn join_serially<RA, RB>(
+    a: impl FnOnce() -> RA,
+    b: impl FnOnce(bool) -> RB,
+) -> (RA, RB) {
+    let first = catch_unwind(AssertUnwindSafe(a));
+    both(first, catch_unwind(AssertUnwindSafe(|| b(false))))
+}
+
+#[inline]
+fn both<RA, RB>(first: Result<RA, Panic>, second: Result<RB, Panic>) -> (RA, RB) {
+    match (first, second) {
+        (Ok(first), Ok(second)) => (first, second),
+        (Err(panic), other) => unwind(panic, other),
+        (other, Err(panic)) => unwind(panic, other),
+    }
+}
+
+#[cold]
+fn unwind<T>(panic: Panic, other: T) -> ! {
+    discard(other);
+    resume_unwind(panic)
+}

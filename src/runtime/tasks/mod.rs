@@ -1,0 +1,7 @@
+//! Fork-join: two closures, or any number in a scope.
+
+mod join;
+mod scope;
+
+pub(crate) use join::{join, join_serially};
+pub(crate) use scope::{Order, TaskScope};

@@ -1,0 +1,6 @@
+//! loom models of one team. loom reports a data race, a wrong count, or a deadlock.
+
+pub(crate) mod fixtures;
+mod loop_models;
+mod ordering_models;
+mod task_models;
