@@ -11,7 +11,7 @@ use super::source::convert::IntoSource;
 use super::source::sealed::Key;
 use super::source::Items;
 use crate::fork::Generation;
-use crate::pool::{LoopCall, Pool};
+use crate::pool::{run_loop, Pool};
 use crate::runtime::{LoopBody, LoopOptions};
 use crate::sync::Padded;
 use crate::sys::float::{Mode, ModeGuard};
@@ -82,14 +82,23 @@ impl Options<'_> {
         let Self {
             grain, float_mode, ..
         } = self;
-        let mut call = LoopCall::new(self.pool, count.div_ceil(grain), self.scheduling);
-        // Padded, so that workers reading it do not share a line with the caller's busy stack.
-        let body = Padded(move |grains: Range<usize>, thread| {
+        let body = move |grains: Range<usize>, thread| {
             let _mode = float_mode.enter();
             let run = grains.start * grain..grains.end.saturating_mul(grain).min(count);
             body(run, Key(thread));
-        });
-        call.run(LoopBody::new(&body.0));
+        };
+        let mut body = Some(body);
+        let mut with_body = |run: &mut dyn FnMut(LoopBody<'_>)| {
+            // Padded, so that workers reading it do not share a line with the caller's busy stack.
+            let body = Padded(body.take().expect("a loop runs once"));
+            run(LoopBody::new(&body.0));
+        };
+        run_loop(
+            self.pool,
+            count.div_ceil(grain),
+            &self.scheduling,
+            &mut with_body,
+        );
     }
 }
 

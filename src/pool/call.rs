@@ -6,8 +6,8 @@ use std::ptr;
 
 use super::registry::{Registry, SlotLease};
 use super::{global, Pool};
-use crate::runtime::context::{run_serially, Context, ContextGuard, Member};
-use crate::runtime::{run_in_task, Env, LoopBody, LoopOptions, LoopRequest, LoopResult, Thread};
+use crate::runtime::context::{run_serially, Context, Member};
+use crate::runtime::{run_in_task, Env, LoopBody, LoopOptions, LoopRequest, Thread};
 use crate::schedule::Site;
 use crate::sys;
 
@@ -28,15 +28,17 @@ pub(super) fn member_of<'a>(pool: Option<&Pool>, context: &'a Context) -> Option
 
 impl Pool {
     /// The use of this pool's team, unless there is only this thread.
-    #[inline]
+    #[inline(always)]
     fn lease(&self) -> Option<SlotLease<'_>> {
         if !sys::HAS_THREADS {
             return None;
         }
-        let warm = self.registry.get().and_then(Registry::first_lease);
+        let lease = match self.registry.get().and_then(Registry::first_lease) {
+            Some(lease) => lease,
+            None => self.lease_slowly()?,
+        };
         // A team has one thread only if a resize raced with its building.
-        warm.or_else(|| self.lease_slowly())
-            .filter(|lease| lease.team().size() > 1)
+        (lease.team().size() > 1).then_some(lease)
     }
 
     #[inline(never)]
@@ -46,91 +48,73 @@ impl Pool {
     }
 }
 
-/// A loop that has its threads, and is yet to get its body.
-///
-/// The two steps are apart so that the body can be written to memory in between. Workers have that
-/// memory in their caches from the last call, and taking a lease would wait for the write.
-pub(crate) struct LoopCall<'a> {
-    /// `None` for a loop that runs inline, or in a task of the same team.
-    lease: Option<SlotLease<'a>>,
-    pool: &'a Pool,
-    /// The context in which the loop was started, and whether that is a task of the same team.
-    outer: Context,
-    is_in_task: bool,
-    items: usize,
-    options: LoopOptions,
-    _serial: ContextGuard,
-}
+/// Builds a loop's body, and shows it to the function that it is given.
+type WithBody<'a> = dyn FnMut(&mut dyn FnMut(LoopBody<'_>)) + 'a;
 
-impl<'a> LoopCall<'a> {
-    /// `pool` is `None` for that of the free functions. It must be dropped before this call returns.
-    pub(crate) fn new(pool: Option<&'a Pool>, items: usize, mut options: LoopOptions) -> Self {
-        let outer = Context::current();
-        // SAFETY: it points to nothing new, and the loop ends within its caller's call.
-        let serial = unsafe { outer.serial().enter() };
-        let is_in_task = member_of(pool, &outer).is_some();
-        let pool = pool.unwrap_or_else(|| current_pool(&outer));
-        options.max_threads = options.max_threads.min(outer.thread_limit()).min(items);
-        options.nests = options.foreign_task.is_none() && (options.nests || pool.nesting.is_on());
-        Self {
-            lease: (options.max_threads > 1 && !is_in_task)
-                .then(|| pool.lease())
-                .flatten(),
-            pool,
-            outer,
-            is_in_task,
-            items,
-            options,
-            _serial: serial,
-        }
+/// Runs a loop's body over runs that cover `items` once, on `pool`, or with `None` on the pool of the
+/// free functions.
+///
+/// `with_body` is asked to build the body only when the loop has its threads. Workers have its memory in their caches from
+/// the last call, and taking a lease would wait for the write to it.
+pub(crate) fn run_loop(
+    pool: Option<&Pool>,
+    items: usize,
+    options: &LoopOptions,
+    with_body: &mut WithBody<'_>,
+) {
+    let mut outer = Context::current();
+    // SAFETY: it points to nothing new.
+    let _serial = unsafe { outer.serial().enter() };
+    let is_in_task = member_of(pool, &outer).is_some();
+    let pool = pool.unwrap_or_else(|| current_pool(&outer));
+    let limit = options.max_threads.min(outer.thread_limit()).min(items);
+    let nests = options.foreign_task.is_none() && (options.nests || pool.nesting.is_on());
+    let env: Env;
+    if nests && !is_in_task {
+        env = outer.env().with_pool(ptr::from_ref(pool).cast());
+        outer = outer.in_other_pool(&env);
     }
 
-    /// Runs `body` over runs that cover the items once.
-    pub(crate) fn run(&mut self, body: LoopBody<'_>) {
-        let (items, options) = (self.items, self.options);
-        let env: Env;
-        let mut outer = self.outer;
-        if options.nests && !self.is_in_task {
-            env = self.outer.env().with_pool(ptr::from_ref(self.pool).cast());
-            outer = outer.in_other_pool(&env);
+    let member = outer.member().filter(|_| is_in_task && limit > 1);
+    let mut lease = None;
+    if limit > 1 && !is_in_task {
+        lease = pool.lease();
+    }
+    let team_size = match (&lease, member) {
+        (Some(lease), _) => lease.team().size(),
+        (None, Some(member)) => member.team_size(),
+        (None, None) => 1,
+    };
+    if team_size == 1 {
+        // SAFETY: `env` outlives the guard.
+        let _nested = nests.then(|| unsafe { outer.inside().enter() });
+        if items > 0 {
+            with_body(&mut |body| body.run(0..items, Thread::ALONE));
         }
-        let member = outer
-            .member()
-            .filter(|_| self.is_in_task && options.max_threads > 1);
-        let size = match (&self.lease, member) {
-            (Some(lease), _) => lease.team().size(),
-            (None, Some(member)) => member.team_size(),
-            (None, None) => 1,
-        };
-        if size == 1 {
-            // SAFETY: `env` outlives the guard.
-            let _nested = options.nests.then(|| unsafe { outer.inside().enter() });
-            if items > 0 {
-                body.run(0..items, Thread::ALONE);
-            }
-            return;
-        }
+        return;
+    }
 
+    with_body(&mut |body| {
         let site = Site::at(options.foreign_task.unwrap_or(body.code()));
         let request = LoopRequest {
             body,
             items,
-            width: options.max_threads.min(size),
+            width: limit.min(team_size),
             cost: site.cost(),
+            nests,
             options,
         };
-        let result: LoopResult = match (&mut self.lease, member) {
+        let result = match (&mut lease, member) {
             (Some(lease), _) => lease.run_loop(&request, &outer),
-            (None, member) => {
-                member.map_or(Ok(None), |member| run_in_task(member, &request, &outer))
-            }
+            (None, Some(member)) => run_in_task(member, &request, &outer),
+            (None, None) => unreachable!("such a loop runs inline"),
         };
         match result {
             Ok(Some(cost)) => site.record(items, cost),
             Ok(None) => (),
             Err(panic) => resume_unwind(panic),
         }
-    }
+    });
 }
 
 /// Runs `body` as a task of the free functions' pool. It is given this thread's membership of the

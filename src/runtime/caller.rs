@@ -1,12 +1,14 @@
 //! A thread from outside the team, for the length of one call.
 
 use std::ops::Range;
+use std::ptr;
 use std::sync::Arc;
 
 use super::config::ThreadSource;
 use super::context::{Context, Member};
-use super::frame::{Env, Window};
+use super::frame::Env;
 use super::job_table::Slot;
+use super::members::Members;
 use super::shared::Shared;
 use super::sleep::Reason;
 use super::{executor, spawn};
@@ -41,13 +43,14 @@ impl<'a> Caller<'a> {
         self.shared.workers_for(self.index, count)
     }
 
-    /// `outer`, for work that may go to `threads` threads of this team.
+    /// `outer`, for work that may go to these `members` of the team, or to any.
     #[inline]
-    pub(super) fn env(&self, outer: &Env, threads: usize) -> Env {
+    pub(super) fn env(&self, outer: &Env, members: Option<&Members<'_>>) -> Env {
         Env {
+            pool: outer.pool,
+            cap: outer.cap,
             guard: Some(self.member.guard),
-            window: Window::new(&self.slot.place.parker, self.workers(threads - 1)),
-            ..*outer
+            members: members.map_or(ptr::null(), |members| ptr::from_ref(members).cast()),
         }
     }
 
@@ -94,14 +97,17 @@ impl<'a> Caller<'a> {
         }
 
         let width = outer.env().cap.min(self.shared.config.threads);
-        let env = self.env(outer.env(), width);
+        let is_capped = width < self.shared.config.threads;
+        let mut members = None;
+        let members = is_capped.then(|| &*members.insert(Members::new(None, width, 0)));
+        let env = self.env(outer.env(), members);
         // Relaxed, thrice: the fence in `call_for_help` orders the first, and the others are a hint.
         self.slot.place.has_tasks.store(true, Relaxed);
         let _close = Close(self.slot);
         if !self.shared.expects_tasks.load(Relaxed) {
             self.shared.expects_tasks.store(true, Relaxed);
         }
-        self.shared.wake_searchers(env.window.workers(), |_| 1);
+        self.shared.wake_searchers(members, |_| 1);
         self.call_for_help(0..0, width);
 
         let context = Context::of_task(&self.member, outer.ancestor, &env);

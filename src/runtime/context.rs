@@ -5,6 +5,7 @@ use std::ptr;
 
 use super::frame::{Env, Frame, FrameKind};
 use super::latch::Latch;
+use super::members::Members;
 use super::place::Place;
 use super::shared::Shared;
 use crate::fork::ForkGuard;
@@ -45,13 +46,24 @@ impl<'a> Member<'a> {
     /// A frame that this thread owns, made in `context`.
     #[inline]
     pub(super) fn new_frame(&self, kind: &'static FrameKind, context: &Context) -> Frame {
+        self.new_frame_in(Mode::current(), kind, context)
+    }
+
+    /// The same, for a thread that knows its floating-point mode.
+    #[inline]
+    pub(super) fn new_frame_in(
+        &self,
+        float_mode: Mode,
+        kind: &'static FrameKind,
+        context: &Context,
+    ) -> Frame {
         Frame {
             kind,
             ancestor: context.ancestor,
             env: context.env,
             parker: &self.place.parker,
             latch: Latch::default(),
-            float_mode: Mode::current(),
+            float_mode,
             visited: AtomicBool::new(false),
         }
     }
@@ -73,44 +85,86 @@ pub(crate) struct Context {
     pub(super) env: *const Env,
 }
 
+/// A [`Context`], field by field: copying it whole would stall on its two bytes in every join.
 struct State {
-    context: Cell<Context>,
+    is_inside: Cell<bool>,
+    is_serial: Cell<bool>,
+    member: Cell<*const Member<'static>>,
+    ancestor: Cell<*const Frame>,
+    env: Cell<*const Env>,
+    /// The floating-point mode that the current task's last join read, if one has.
+    float_mode: Cell<Option<Mode>>,
     /// How many `no_pool` guards the thread holds.
     guards: Cell<usize>,
 }
 
 // It has no destructor, so it works in other thread-locals' destructors too.
 per_thread!(STATE: State = State {
-    context: Cell::new(Context {
-        is_inside: false,
-        is_serial: false,
-        member: ptr::null(),
-        ancestor: ptr::null(),
-        env: &Env::DEFAULT,
-    }),
+    is_inside: Cell::new(false),
+    is_serial: Cell::new(false),
+    member: Cell::new(ptr::null()),
+    ancestor: Cell::new(ptr::null()),
+    env: Cell::new(&Env::DEFAULT),
+    float_mode: Cell::new(None),
     guards: Cell::new(0),
 });
+
+#[inline]
+fn state<'a>() -> &'a State {
+    // SAFETY: it lasts as long as the thread, which a reference to its cells cannot leave.
+    unsafe { &*STATE.with(ptr::from_ref) }
+}
+
+/// This thread's floating-point mode. If it `may_reuse` the last reading, which it keeps until the
+/// context changes, it does.
+#[inline]
+pub(super) fn float_mode(may_reuse: bool) -> Mode {
+    let last = &state().float_mode;
+    last.get().filter(|_| may_reuse).unwrap_or_else(|| {
+        let mode = Mode::current();
+        last.set(Some(mode));
+        mode
+    })
+}
 
 /// How many `no_pool` guards this thread holds.
 #[inline]
 pub(crate) fn guards() -> usize {
-    STATE.with(|state| state.guards.get())
+    state().guards.get()
 }
 
 pub(crate) fn set_guards(count: usize) {
-    STATE.with(|state| state.guards.set(count));
+    state().guards.set(count);
 }
 
 impl Context {
     #[inline]
     pub(crate) fn current() -> Self {
-        STATE.with(|state| state.context.get())
+        let state = state();
+        Self {
+            is_inside: state.is_inside.get(),
+            is_serial: state.is_serial.get(),
+            member: state.member.get(),
+            ancestor: state.ancestor.get(),
+            env: state.env.get(),
+        }
+    }
+
+    #[inline]
+    fn make_current(&self) {
+        let state = state();
+        state.member.set(self.member);
+        state.is_inside.set(self.is_inside);
+        state.is_serial.set(self.is_serial);
+        state.ancestor.set(self.ancestor);
+        state.env.set(self.env);
+        state.float_mode.set(None);
     }
 
     /// A number that no other live thread has.
     #[inline]
     pub(super) fn thread_id() -> usize {
-        STATE.with(|state| ptr::from_ref(state) as usize)
+        ptr::from_ref(state()) as usize
     }
 
     #[inline]
@@ -187,7 +241,9 @@ impl Context {
     /// What it points to outlives the guard, which is dropped before any older one.
     #[inline]
     pub(crate) unsafe fn enter(self) -> ContextGuard {
-        ContextGuard(STATE.with(|state| state.context.replace(self)))
+        let previous = ContextGuard(Self::current());
+        self.make_current();
+        previous
     }
 }
 
@@ -198,7 +254,7 @@ pub(crate) struct ContextGuard(Context);
 impl Drop for ContextGuard {
     #[inline]
     fn drop(&mut self) {
-        STATE.with(|state| state.context.set(self.0));
+        self.0.make_current();
     }
 }
 
@@ -228,10 +284,12 @@ pub(crate) fn with_cap<R>(threads: usize, body: impl FnOnce() -> R) -> R {
     let mut context = Context::current();
     let mut env = *context.env();
     env.cap = env.cap.min(threads);
+    let (outer, members) = (context, &mut None);
     // SAFETY: as in `Context::env`.
     match unsafe { context.member.as_ref() } {
-        Some(Member { place, worker, .. }) if env.cap > 1 => {
-            env.window = env.window.narrowed(&place.parker, *worker, env.cap);
+        Some(member) if env.cap > 1 => {
+            let inner = Members::new(outer.env().members(), env.cap, member.worker);
+            env.members = ptr::from_ref(members.insert(inner)).cast();
         }
         _ => context.member = ptr::null(),
     }

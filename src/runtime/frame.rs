@@ -1,9 +1,9 @@
 //! Work on one thread's stack that other threads can take part in, and what its tasks inherit.
 
-use std::ops::Range;
 use std::ptr;
 
 use super::latch::Latch;
+use super::members::Members;
 use crate::fork::ForkGuard;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{AtomicBool, Parker};
@@ -18,7 +18,8 @@ pub(crate) struct Env {
     pub cap: usize,
     /// The process to which the enclosing task belongs, if there is one.
     pub guard: Option<ForkGuard>,
-    pub(super) window: Window,
+    /// The threads that may take the tasks of this team, or null if any may.
+    pub(super) members: *const Members<'static>,
 }
 
 impl Env {
@@ -27,58 +28,18 @@ impl Env {
         pool: ptr::null(),
         cap: usize::MAX,
         guard: None,
-        window: Window {
-            owner: ptr::null(),
-            workers: [0; 2],
-        },
+        members: ptr::null(),
     };
 
     #[inline]
     pub(crate) fn with_pool(&self, pool: *const ()) -> Self {
         Self { pool, ..*self }
     }
-}
-
-/// The threads that may take a frame's work. A fixed set is what makes a cap hold for a whole tree
-/// of tasks without a shared count.
-#[derive(Clone, Copy)]
-pub(super) struct Window {
-    /// The thread that set the cap, known by its parker.
-    owner: *const Parker,
-    workers: [u32; 2],
-}
-
-impl Window {
-    #[inline]
-    pub(super) fn new(owner: &Parker, workers: Range<usize>) -> Self {
-        Self {
-            owner,
-            workers: [workers.start as u32, workers.end as u32],
-        }
-    }
 
     #[inline]
-    pub(super) fn workers(self) -> Range<usize> {
-        self.workers[0] as usize..self.workers[1] as usize
-    }
-
-    /// Whether the thread with this parker and worker number may take part.
-    #[inline]
-    pub(super) fn admits(self, parker: &Parker, worker: usize) -> bool {
-        self.workers().contains(&worker) || ptr::eq(self.owner, parker)
-    }
-
-    /// The part of this window in which `worker` and others make at most `threads` threads.
-    pub(super) fn narrowed(self, parker: &Parker, worker: usize, threads: usize) -> Self {
-        let Range { start, end } = self.workers();
-        if !self.workers().contains(&worker) {
-            return Self::new(parker, start..end.min(start.saturating_add(threads - 1)));
-        }
-        if end - start < threads {
-            return self;
-        }
-        let start = worker.min(end - threads);
-        Self::new(parker, start..start + threads)
+    pub(super) fn members(&self) -> Option<&Members<'_>> {
+        // SAFETY: they outlive each `Env` that names them.
+        unsafe { self.members.as_ref() }
     }
 }
 
@@ -155,28 +116,5 @@ impl Frame {
     pub(super) fn lineage(&self) -> impl Iterator<Item = &Self> {
         // SAFETY: a frame keeps its ancestors alive.
         std::iter::successors(Some(self), |frame| unsafe { frame.ancestor.as_ref() })
-    }
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_inner_cap_admits_as_many_threads_as_it_can_and_no_new_one() {
-        let parkers: [Parker; 8] = Default::default();
-        let members = |window: Window| -> Vec<_> {
-            (0..8)
-                .filter(|&id| window.admits(&parkers[id], id))
-                .collect()
-        };
-        let outer = Window::new(&parkers[0], 2..6);
-        for id in members(outer) {
-            for cap in 2..9 {
-                let inner = members(outer.narrowed(&parkers[id], id, cap));
-                assert!(inner.contains(&id) && inner.len() == cap.min(5));
-                assert!(inner.iter().all(|id| members(outer).contains(id)));
-            }
-        }
     }
 }

@@ -5,7 +5,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `config`, `spin`, `panic`, `latch`, `loop_body` | Small parts. |
+//! | `config`, `spin`, `panic`, `latch`, `members`, `loop_body` | Small parts. |
 //! | `frame`, `deque`, `place` | Work that lies on a thread's stack, and where others find it. |
 //! | `job_table`, `sleep`, `shared` | A team's shared state. |
 //! | `context`, `steal`, `wait`, `watch` | What one thread is doing, and how it finds work or waits. |
@@ -23,6 +23,7 @@ mod job_table;
 mod latch;
 mod loop_body;
 mod loop_job;
+mod members;
 mod panic;
 mod place;
 mod shared;

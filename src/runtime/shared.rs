@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::config::Config;
 use super::frame::Frame;
 use super::job_table::{JobTable, FIXED_SLOTS};
+use super::members::Members;
 use super::sleep::{Reason, Sleep};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{AtomicBool, AtomicUsize, Mutex, Padded, Thread};
@@ -88,22 +89,50 @@ impl Shared {
                 return unsafe { &*waiting.parker }.unpark();
             }
         }
-        self.wake_searchers(frame.env().window.workers(), |_| 1);
+        self.wake_searchers(frame.env().members(), |_| 1);
     }
 
-    /// Wakes some of `workers`, unless one may be searching. `count` is told how many are awake.
+    /// Wakes some workers, unless one is searching already. `count` is told how many are awake.
     #[inline]
-    pub(super) fn wake_searchers(&self, workers: Range<usize>, count: impl FnOnce(usize) -> usize) {
+    pub(super) fn wake_searchers(
+        &self,
+        members: Option<&Members<'_>>,
+        count: impl FnOnce(usize) -> usize,
+    ) {
+        let workers = 1..self.config.parallelism();
         // Under a cap, the workers that are searching may all be outside it.
-        let is_capped = workers != self.sleep.workers();
-        let workers = workers.start..workers.end.min(self.config.cores);
         if self.sleep.any_asleep(workers.clone())
-            && (is_capped || self.sleep.searching.load(Relaxed) == 0)
+            && (members.is_some() || self.sleep.searching.load(Relaxed) == 0)
             && !self.config.has_executor()
         {
-            let awake = workers.len() - self.sleep.sleepers(workers.clone()).count();
-            self.sleep.wake(workers, count(awake), Reason::Search);
+            let count = count(workers.len() - self.sleep.sleepers(workers.clone()).count());
+            self.wake_among(members, workers, count, Reason::Search);
         }
+    }
+
+    /// Wakes up to `count` of `workers`; under a cap, only those who could get in.
+    pub(super) fn wake_among(
+        &self,
+        members: Option<&Members<'_>>,
+        workers: Range<usize>,
+        count: usize,
+        reason: Reason,
+    ) {
+        let Some(members) = members else {
+            return self.sleep.wake(workers, count, reason);
+        };
+        let mut vacancies = members.vacancies();
+        let fits = |&worker: &usize| {
+            let has_vacancy = vacancies > 0;
+            vacancies -= usize::from(has_vacancy && !members.contains(worker));
+            has_vacancy || members.contains(worker)
+        };
+        let wanted = self
+            .sleep
+            .sleepers(workers)
+            .filter(|&worker| members.would_admit(worker));
+        (wanted.filter(fits).take(count))
+            .for_each(|worker| self.sleep.wake(worker..worker + 1, 1, reason));
     }
 
     #[inline]

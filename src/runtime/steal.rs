@@ -1,12 +1,12 @@
 //! Finding frames in other threads' deques, and taking part in them.
 
-use std::ops::Range;
 use std::ptr;
 
 use super::context::{Context, Member};
 use super::deque::{Deque, Verdict};
 use super::frame::Frame;
 use super::latch::Latch;
+use super::members::Members;
 use crate::schedule::Victims;
 use crate::sync::atomic::Ordering::Relaxed;
 
@@ -14,11 +14,20 @@ use crate::sync::atomic::Ordering::Relaxed;
 #[must_use]
 pub(super) struct Visit {
     frame: *const Frame,
-    /// The workers that could take part too, if the deque seemed to have more work.
-    pub more_for: Option<Range<usize>>,
+    /// Whether the deque seemed to have more work.
+    has_more: bool,
 }
 
 impl Visit {
+    /// If there is more work, the last searcher to find some doubles the workers that are awake.
+    pub(super) fn call_for_help(&self, member: &Member<'_>) {
+        if self.has_more {
+            // SAFETY: the visit keeps the frame alive.
+            let members = unsafe { &*self.frame }.env().members();
+            member.shared.wake_searchers(members, |awake| awake.max(1));
+        }
+    }
+
     /// Does the frame's work as its task: in its context and its floating-point mode.
     pub(super) fn run(self, member: &Member<'_>) {
         // SAFETY: the visit keeps the frame alive until the decrement, and its parker is the team's.
@@ -114,18 +123,16 @@ impl<'a> Thief<'a> {
             if !has_work() {
                 return Verdict::Exhausted;
             }
-            let window = frame.env().window;
             let is_below = |awaited: &Frame| frame.lineage().any(|frame| ptr::eq(frame, awaited));
-            if !window.admits(&self.member.place.parker, self.member.worker)
-                || !self.awaited.map_or(true, is_below)
-            {
+            let admits = |members: &Members<'_>| members.admit(self.member.worker);
+            if !self.awaited.map_or(true, is_below) || !frame.env().members().map_or(true, admits) {
                 return Verdict::Skip;
             }
             frame.latch.increment();
             frame.visited.store(true, Relaxed);
             Verdict::Found(Visit {
                 frame: pointer,
-                more_for: (pending > 1 || has_work()).then(|| window.workers()),
+                has_more: pending > 1 || has_work(),
             })
         })
     }

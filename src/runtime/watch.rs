@@ -93,21 +93,16 @@ impl<'a> Watcher<'a> {
         if !may_wake || waiting != Some(before) {
             return;
         }
-        // The frames' windows are nested, but for scopes and other pools' tasks, which are rare.
-        let mut workers = sleep.workers().end..0;
         deque.search(true, |frame| {
             // SAFETY: the deque keeps the frame alive, and the pointer covers its whole structure.
             let (frame, has_work) = unsafe { (&*frame, ((*frame).kind.has_work)(frame)) };
             if !has_work {
                 return Verdict::Exhausted;
             }
-            let window = frame.env().window.workers();
-            workers = workers.start.min(window.start)..workers.end.max(window.end);
-            match workers == sleep.workers() {
-                true => Verdict::Found(()),
-                false => Verdict::Skip,
-            }
+            let members = frame.env().members();
+            (self.shared).wake_among(members, sleep.workers(), usize::MAX, Reason::Work);
+            // Later frames may be under other caps.
+            members.map_or(Verdict::Found(()), |_| Verdict::Skip)
         });
-        sleep.wake(workers, usize::MAX, Reason::Work);
     }
 }

@@ -238,10 +238,7 @@ impl<'a> Worker<'a> {
         match work {
             Work::Loop(work) => work.run(self.member),
             Work::Frame(visit) => {
-                // The last searcher to find work doubles the workers that are awake, if there is more.
-                if let Some(workers) = visit.more_for.clone() {
-                    (self.member.shared).wake_searchers(workers, |awake| awake.max(1));
-                }
+                visit.call_for_help(self.member);
                 visit.run(self.member);
             }
         }

@@ -20,6 +20,8 @@ pub(crate) struct ChunkSize {
     expected: Option<usize>,
     /// The length that cuts the share into `RUNS_PER_SHARE`.
     coarse: usize,
+    /// When no more items than this are left, one run may take them all.
+    last: usize,
     /// The items that have run since the clock was read, and when that was.
     items: usize,
     since: Moment,
@@ -36,6 +38,7 @@ impl ChunkSize {
             length: expected.unwrap_or(1),
             expected,
             coarse: items / RUNS_PER_SHARE,
+            last: items / GROWTH as usize,
             items: 0,
             since: now.unwrap_or(Moment::NEVER),
             due: if now.is_some() { 1 } else { usize::MAX },
@@ -82,7 +85,12 @@ impl ChunkSize {
     /// The length of the next run, which takes at most one of `parts` of the `unclaimed` items.
     #[inline]
     pub(crate) fn next(&self, unclaimed: &Range<usize>, parts: usize) -> usize {
-        let length = self.length.min(unclaimed.len().div_ceil(parts));
+        // The usual case is spared a division.
+        let fair = match parts {
+            2 => unclaimed.len().div_ceil(2),
+            _ => unclaimed.len().div_ceil(parts),
+        };
+        let length = self.length.min(fair.max(self.last.min(unclaimed.len())));
         match (length < 4 * ALIGNMENT, unclaimed.start % ALIGNMENT) {
             (true, _) => length.max(1),
             (false, 0) => length - length % ALIGNMENT,

@@ -73,11 +73,7 @@ impl<'a> FrameLoop<'a> {
         let frame = ptr::from_ref(self).cast::<Frame>();
         let nested = Context::of_task(member, frame, self.frame.env);
         // SAFETY: all that it points to outlives this call.
-        let _context = self
-            .request
-            .options
-            .nests
-            .then(|| unsafe { nested.enter() });
+        let _context = self.request.nests.then(|| unsafe { nested.enter() });
         let (mut first, mut ran, mut started) = (Some(0..1), 0, None);
         let mut stopped_at = None;
         loop {
@@ -118,7 +114,7 @@ impl<'a> FrameLoop<'a> {
         let index = self.threads.fetch_add(1, Relaxed);
         let work = || self.catch(|| _ = self.drain(index, None, Some(Moment::now()), |_, _| false));
         match index < self.request.width {
-            true if self.request.options.nests => work(),
+            true if self.request.nests => work(),
             true => run_serially(work),
             false => (),
         }

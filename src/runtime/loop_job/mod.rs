@@ -57,7 +57,9 @@ pub(crate) struct LoopRequest<'a> {
     pub width: usize,
     /// What an item is expected to cost.
     pub cost: Option<Cost>,
-    pub options: LoopOptions,
+    /// Whether it nests, by its own option or its pool's.
+    pub nests: bool,
+    pub options: &'a LoopOptions,
 }
 
 /// What an item turned out to cost, if that was measured; or the first panic.
@@ -78,11 +80,11 @@ pub(super) fn run_as_caller(
     request: &LoopRequest<'_>,
     outer: &Context,
 ) -> LoopResult {
-    if request.options.nests {
+    if request.nests {
         return caller.with_tasks(outer, |context| choose_form(caller, request, context));
     }
     // The width holds the loop to its cap, so any worker may come.
-    let env = caller.env(outer.env(), caller.member.team_size());
+    let env = caller.env(outer.env(), None);
     choose_form(
         caller,
         request,
@@ -103,7 +105,7 @@ fn choose_form(caller: &Caller<'_>, request: &LoopRequest<'_>, context: &Context
         .cost
         .map_or(most, |cost| cost.threads_for(items, most).max(least));
     // Any worker may join a partitioned loop, which would let the tasks of a nested one past a cap.
-    let is_capped = context.env().window.workers() != caller.member.shared.sleep.workers();
+    let is_capped = context.env().members().is_some();
     let slot = caller.slot.loops.as_deref().filter(|_| !is_capped);
     let slot = slot.and_then(|slot| Some((slot, slot.next_base(items)?)));
     if let Some((slot, base)) = slot.filter(|_| threads > 1) {

@@ -28,7 +28,7 @@ pub(super) fn run(
     let LoopRequest {
         items, width, cost, ..
     } = *request;
-    let nests = request.options.nests;
+    let nests = request.nests;
     let member = &caller.member;
     let frame = member.new_frame(&FrameKind::INERT, context);
     let job = LoopJob {

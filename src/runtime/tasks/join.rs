@@ -5,10 +5,14 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
 use std::ptr;
 
-use crate::runtime::context::{Context, Member};
+use crate::runtime::context::{float_mode, Context, Member};
 use crate::runtime::frame::{Frame, FrameKind};
 use crate::runtime::panic::{discard, run_task, Panic};
 use crate::runtime::wait::wait_for_visitors;
+
+/// Reading the floating-point mode costs as much as the rest of a join. So a join that lies inside
+/// this many calls on its thread takes the mode that an earlier join of the same task has read.
+const EXACT_MODE_DEPTH: usize = 6;
 
 /// The second closure. Whoever runs it takes it out: the one visitor, or else the owner.
 #[repr(C)]
@@ -50,12 +54,13 @@ pub(crate) fn join<RA, RB: Send, B: FnOnce(bool) -> RB + Send>(
     a: impl FnOnce() -> RA,
     b: B,
 ) -> (RA, RB) {
+    let deque = &member.place.deque;
+    let float_mode = float_mode(deque.len() >= EXACT_MODE_DEPTH);
     let half = Half::<B, RB> {
-        frame: member.new_frame(&Half::<B, RB>::KIND, context),
+        frame: member.new_frame_in(float_mode, &Half::<B, RB>::KIND, context),
         task: UnsafeCell::new(ManuallyDrop::new(b)),
         result: UnsafeCell::new(MaybeUninit::uninit()),
     };
-    let deque = &member.place.deque;
     // SAFETY: the deque is this thread's. Nothing unwinds before the pop and the wait, and the frames
     // that `a` pushes are gone by then.
     let (position, is_first) = unsafe { deque.push(ptr::from_ref(&half).cast()) };

@@ -138,10 +138,8 @@ pub(super) fn run(
         items,
         width,
         cost: form.cost,
-        options: LoopOptions {
-            nests: form.nests,
-            ..LoopOptions::DEFAULT
-        },
+        nests: form.nests,
+        options: &LoopOptions::DEFAULT,
     };
     let (slot, outer) = (
         form.slot.unwrap_or_else(|| team.lease_extra_slot()),
