@@ -6,37 +6,41 @@ use std::time::Duration;
 
 use super::dataset::DatasetError;
 use super::declare::DatasetFn;
-use super::epochs::{BatchFns, Loader};
+use super::dispatch::WorkerSpec;
 use super::error::LoadError;
-use super::memory::SharedMemory;
-use super::order::Sampler;
+use super::handle::{BatchFns, CallerFns, Loader};
+use super::memory::{DatasetArgument, SharedMemory};
 use super::protocol::BatchError;
 use super::settings::LoaderSettings;
-use crate::process::{Declaration, Decoder, Encoder, Launcher, MessageError, Wire};
+use super::shard::{Shard, ShardRemainder};
+use super::skip::SkippedSample;
+use crate::process::{Declaration, Decoder, Launcher, MessageError, Wire};
 
 /// The settings of a [`Loader`]. Get one from [`Loader::builder`].
 #[must_use]
 pub struct LoaderBuilder<B> {
     function: &'static Declaration,
-    argument: Result<Vec<u8>, MessageError>,
+    argument: Result<DatasetArgument, MessageError>,
     batch_fns: BatchFns<B>,
-    sampler: Option<Sampler>,
+    caller_fns: CallerFns,
     settings: LoaderSettings,
 }
 
 impl<B: Wire + 'static> Loader<B> {
     /// Starts to set up a loader whose dataset is `function` of `argument`.
+    ///
+    /// A large [`Array`](super::Array) in the argument is shared with the workers, and not copied.
     pub fn builder<A: Wire + 'static>(function: DatasetFn<A, B>, argument: &A) -> LoaderBuilder<B> {
         let declared = function();
         let build = declared.build;
         LoaderBuilder {
             function: declared.declaration,
-            argument: Encoder::of(argument).map(|encoder| encoder.to_vec()),
+            argument: DatasetArgument::encode(argument),
             batch_fns: BatchFns {
                 build: Box::new(move |argument| build(argument.finish()?)),
                 decode: Box::new(|body: Decoder| body.finish().map_err(BatchError::Undelivered)),
             },
-            sampler: None,
+            caller_fns: CallerFns::default(),
             settings: LoaderSettings::default(),
         }
     }
@@ -63,7 +67,7 @@ impl<S: 'static> LoaderBuilder<Vec<S>> {
                 }),
                 decode: Box::new(move |body| only(decode(body)?).map_err(BatchError::Failed)),
             },
-            sampler: self.sampler,
+            caller_fns: self.caller_fns,
             settings: self.settings,
         }
     }
@@ -98,10 +102,38 @@ impl<B> LoaderBuilder<B> {
         I: IntoIterator<Item = Vec<usize>>,
         I::IntoIter: Send + 'static,
     {
-        self.sampler = Some(Box::new(move |len, epoch| {
+        self.caller_fns.sampler = Some(Box::new(move |len, epoch| {
             Box::new(sampler(len, epoch).into_iter())
         }));
         self.settings.has_sampler = true;
+        self
+    }
+
+    /// Makes this loader rank `rank` of `world`, from 1 to 1,000,000, in a distributed job.
+    ///
+    /// Give every rank the same [`seed`](Self::seed). They then cut the same order: this rank gets
+    /// its samples `rank`, `rank + world`, and so on, and as many batches as each other rank.
+    /// A [`batch_sampler`](Self::batch_sampler)'s batches are dealt out in the same way. A stream
+    /// takes its own part, by [`WorkerInfo::global_id`](super::WorkerInfo::global_id).
+    pub fn shard(mut self, rank: usize, world: usize) -> Self {
+        self.settings.shard = Shard { rank, world };
+        self
+    }
+
+    /// What to do when the ranks cannot have equal parts. The default is [`ShardRemainder::Wrap`].
+    pub fn shard_remainder(mut self, remainder: ShardRemainder) -> Self {
+        self.settings.remainder = remainder;
+        self
+    }
+
+    /// Leaves a sample that fails or panics out of its batch, and passes it to `report`, in the
+    /// caller, before that batch is delivered. By default a bad sample fails its batch.
+    ///
+    /// A batch with no good sample is left out too, unless other [ranks](Self::shard) count on an
+    /// equal number of batches: then an error takes its place.
+    pub fn skip_bad_samples(mut self, report: impl FnMut(SkippedSample) + Send + 'static) -> Self {
+        self.caller_fns.report_skipped = Some(Box::new(report));
+        self.settings.skips_bad_samples = true;
         self
     }
 
@@ -145,7 +177,10 @@ impl<B> LoaderBuilder<B> {
         self
     }
 
-    /// The longest wait for a batch. A worker's start does not count. The default is no limit.
+    /// The longest wait for a batch. The default is no limit.
+    ///
+    /// These do not count: a worker's start, its dropping of an earlier batch, and time for which
+    /// this process is stopped.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = Some(timeout);
         self
@@ -159,7 +194,7 @@ impl<B> LoaderBuilder<B> {
         self
     }
 
-    /// How large arrays travel. The default is [`SharedMemory::Reused`].
+    /// How the large arrays of a batch travel. The default is [`SharedMemory::Reused`].
     pub fn shared_memory(mut self, mode: SharedMemory) -> Self {
         self.settings.shared_memory = mode;
         self
@@ -198,13 +233,15 @@ impl<B> LoaderBuilder<B> {
         let argument = (self.argument).map_err(|error| {
             LoadError::from_batch_error(BatchError::Undelivered(error), None, None)
         })?;
-        Loader::start(
-            self.function,
+        if self.settings.workers > 0 {
+            argument.share();
+        }
+        let spec = WorkerSpec {
+            function: self.function,
             argument,
-            self.settings,
-            self.batch_fns,
-            self.sampler,
-        )
+            settings: self.settings,
+        };
+        Loader::start(spec, self.batch_fns, self.caller_fns)
     }
 }
 

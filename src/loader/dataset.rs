@@ -1,24 +1,46 @@
 //! What a loader loads from.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use bytemuck::Pod;
 
 use super::info::WorkerInfo;
-use super::memory::{Array, ArrayMut};
+use super::memory::Array;
+use super::skip::SkipList;
+use super::stack::stack;
 
 /// Any error of a dataset. Its text, with that of its sources, reaches the consumer.
 pub type DatasetError = Box<dyn std::error::Error + Send + Sync>;
 
-type DatasetResult<T> = Result<T, DatasetError>;
-type Fetch<B> = Box<dyn FnMut(&[Key]) -> DatasetResult<B> + Send>;
+pub(super) type DatasetResult<T> = Result<T, DatasetError>;
+type Fetch<B> = Box<dyn FnMut(&[Key], &mut SkipList) -> DatasetResult<B> + Send>;
+/// Gives `None` once the stream is drained.
+type Pull<B> = Box<dyn FnMut(StreamRequest, &mut SkipList) -> DatasetResult<Option<B>> + Send>;
 type StartHook = Box<dyn FnOnce(WorkerInfo) -> DatasetResult<()> + Send>;
 
 /// Which sample to get, and the seed for its random choices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+///
+/// Two draws of one sample in an epoch have equal keys, though their draw seeds differ.
+#[derive(Clone, Copy, Debug)]
 pub struct Key {
     pub(super) index: usize,
     pub(super) seed: u64,
+    pub(super) draw_seed: u64,
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        (self.index, self.seed) == (other.index, other.seed)
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.index, self.seed).hash(state);
+    }
 }
 
 impl Key {
@@ -33,8 +55,15 @@ impl Key {
         self.seed
     }
 
+    /// A seed for this one draw, so that an index that a sampler repeats is augmented anew each
+    /// time. It depends on the loader's seed, the epoch, the rank, the batch's number and the
+    /// sample's place in it: so it too is the same for any number of workers, and after resuming.
+    pub fn draw_seed(&self) -> u64 {
+        self.draw_seed
+    }
+
     /// Adds the index to an error, as a shuffled batch's number does not tell it.
-    fn annotate(self, error: &DatasetError) -> DatasetError {
+    pub(super) fn annotate(self, error: &DatasetError) -> DatasetError {
         format!("sample {}: {}", self.index, describe(error)).into()
     }
 }
@@ -52,20 +81,19 @@ impl Key {
 ///     .collate(|samples| Ok(Array::from(&samples[..])));
 ///
 /// let evens = Dataset::stream(|worker| {
-///     let share = (worker.id()..1000).step_by(worker.count() as usize);
+///     let share = (worker.global_id()..1000).step_by(worker.global_count());
 ///     Ok(share.map(|number| Ok(2 * number)))
 /// });
 /// ```
 #[must_use]
 pub struct Dataset<B> {
-    pub(super) source: DatasetKind<B>,
+    pub(super) kind: DatasetKind<B>,
     pub(super) hooks: Vec<StartHook>,
 }
 
 pub(super) enum DatasetKind<B> {
     Indexed(usize, Fetch<B>),
-    /// Gives `None` once it is drained.
-    Stream(Box<dyn FnMut(StreamRequest) -> DatasetResult<Option<B>> + Send>),
+    Stream(Pull<B>),
 }
 
 /// A request for a stream's next batch.
@@ -77,14 +105,19 @@ pub(super) struct StreamRequest {
 }
 
 impl<S: 'static> Dataset<Vec<S>> {
-    /// `len` samples, any of which `get` can make. If it fails, so does the sample's batch.
+    /// `len` samples, any of which `get` can make. If it fails, so does the sample's batch, unless
+    /// the loader [skips bad samples](super::LoaderBuilder::skip_bad_samples).
     pub fn indexed(
         len: usize,
         mut get: impl FnMut(Key) -> Result<S, DatasetError> + Send + 'static,
     ) -> Self {
-        Self::in_batches(len, move |keys| {
-            let sample = |&key| get(key).map_err(|error| key.annotate(&error));
-            keys.iter().map(sample).collect()
+        Self::from_fetch(len, move |keys, skips| {
+            let mut samples = Vec::with_capacity(keys.len());
+            for &key in keys {
+                samples.extend(skips.sample(key, || get(key))?);
+            }
+            skips.check_not_all(keys)?;
+            Ok(samples)
         })
     }
 
@@ -104,17 +137,18 @@ impl<S: 'static> Dataset<Vec<S>> {
         I::IntoIter: Send + 'static,
     {
         let (mut rest, mut samples) = (None, Vec::new());
-        Self::from_source(DatasetKind::Stream(Box::new(move |pull| {
+        Self::from_kind(DatasetKind::Stream(Box::new(move |pull, skips| {
             if let Some(worker) = pull.open {
                 (rest, samples) = (None, Vec::new());
                 rest = Some(open(worker)?.into_iter());
             }
+            let mut failures = 0;
             while samples.len() < pull.size {
                 // Taken out, so that an iterator that ends or panics is not asked again.
                 let Some(mut items) = rest.take() else { break };
                 let Some(item) = items.next() else { break };
                 rest = Some(items);
-                samples.push(item?);
+                samples.extend(skips.item(item, &mut failures)?);
             }
             let least = if pull.drop_last { pull.size } else { 1 };
             Ok(Some(std::mem::take(&mut samples)).filter(|batch| batch.len() >= least))
@@ -141,45 +175,33 @@ impl<T: Pod, L: 'static> Dataset<(Array<T>, Vec<L>)> {
         len: usize,
         mut get: impl FnMut(Key) -> Result<(R, L), DatasetError> + Send + 'static,
     ) -> Self {
-        Self::in_batches(len, move |keys| {
-            let (mut rows, mut labels) = (None, Vec::with_capacity(keys.len()));
-            for &key in keys {
-                let (row, label) = get(key).map_err(|error| key.annotate(&error))?;
-                let row = row.as_ref();
-                let found = row.len();
-                let (rows, width) = rows.get_or_insert_with(|| {
-                    (
-                        ArrayMut::for_overwrite(found.saturating_mul(keys.len())),
-                        found,
-                    )
-                });
-                if found != *width {
-                    let reason =
-                        format!("it has {found} values, and the batch's first has {width}");
-                    return Err(key.annotate(&reason.into()));
-                }
-                copy_row(row, &mut rows[labels.len() * found..][..found]);
-                labels.push(label);
-            }
-            let rows = rows.map_or_else(|| ArrayMut::zeroed(0), |(rows, _)| rows);
-            Ok((rows.freeze(), labels))
-        })
+        Self::from_fetch(len, move |keys, skips| stack(keys, skips, &mut get))
     }
 }
 
 impl<B: 'static> Dataset<B> {
     /// `len` samples, of which `get` makes a whole batch at a time. This is the way to decode
-    /// straight into an [`ArrayMut`].
+    /// straight into an [`ArrayMut`](super::ArrayMut).
+    ///
+    /// In a loader that [skips bad samples](super::LoaderBuilder::skip_bad_samples), a batch that
+    /// fails is tried a key at a time, and then made again from the good keys.
     pub fn in_batches(
         len: usize,
-        get: impl FnMut(&[Key]) -> Result<B, DatasetError> + Send + 'static,
+        mut get: impl FnMut(&[Key]) -> Result<B, DatasetError> + Send + 'static,
     ) -> Self {
-        Self::from_source(DatasetKind::Indexed(len, Box::new(get)))
+        Self::from_fetch(len, move |keys, skips| skips.batch(keys, &mut get))
     }
 
-    fn from_source(source: DatasetKind<B>) -> Self {
+    fn from_fetch(
+        len: usize,
+        fetch: impl FnMut(&[Key], &mut SkipList) -> DatasetResult<B> + Send + 'static,
+    ) -> Self {
+        Self::from_kind(DatasetKind::Indexed(len, Box::new(fetch)))
+    }
+
+    fn from_kind(kind: DatasetKind<B>) -> Self {
         let hooks = Vec::new();
-        Self { source, hooks }
+        Self { kind, hooks }
     }
 
     /// Passes each batch through `collate`, in the worker.
@@ -187,16 +209,16 @@ impl<B: 'static> Dataset<B> {
         self,
         mut collate: impl FnMut(B) -> Result<C, DatasetError> + Send + 'static,
     ) -> Dataset<C> {
-        let source = match self.source {
+        let kind = match self.kind {
             DatasetKind::Indexed(len, mut get) => {
-                DatasetKind::Indexed(len, Box::new(move |keys| collate(get(keys)?)))
+                DatasetKind::Indexed(len, Box::new(move |keys, skips| collate(get(keys, skips)?)))
             }
-            DatasetKind::Stream(mut next) => DatasetKind::Stream(Box::new(move |pull| {
-                next(pull)?.map(&mut collate).transpose()
+            DatasetKind::Stream(mut next) => DatasetKind::Stream(Box::new(move |pull, skips| {
+                next(pull, skips)?.map(&mut collate).transpose()
             })),
         };
         let hooks = self.hooks;
-        Dataset { source, hooks }
+        Dataset { kind, hooks }
     }
 
     /// Adds a hook that each worker process runs once, before its first sample. A loader with no
@@ -225,16 +247,7 @@ impl<B> DatasetKind<B> {
 
 impl<B> fmt::Debug for Dataset<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Dataset").field("len", &self.source.len())).finish_non_exhaustive()
-    }
-}
-
-/// Copies in pieces, for which glibc does not use `rep movsb`. On AMD processors that is several
-/// times slower at some distances between the two rows, and each row of a batch may be at one.
-fn copy_row<T: Pod>(from: &[T], to: &mut [T]) {
-    let piece = (2048 / size_of::<T>()).max(1);
-    for (from, to) in from.chunks(piece).zip(to.chunks_mut(piece)) {
-        to.copy_from_slice(from);
+        (f.debug_struct("Dataset").field("len", &self.kind.len())).finish_non_exhaustive()
     }
 }
 

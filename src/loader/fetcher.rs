@@ -2,7 +2,9 @@
 
 use super::dataset::{describe, Dataset, DatasetError, DatasetKind, Key, StreamRequest};
 use super::info::WorkerInfo;
-use super::protocol::{BatchError, BatchReply, BatchTask, FetchConfig};
+use super::memory::making_batch;
+use super::protocol::{BatchError, BatchReply, BatchRequest, FetchConfig};
+use super::skip::SkipList;
 use crate::process::{catch, clip};
 
 /// The longest error text that reaches the consumer.
@@ -14,62 +16,73 @@ pub(super) fn attempt<T>(body: impl FnOnce() -> Result<T, DatasetError>) -> Resu
         .unwrap_or_else(|panic| Err(BatchError::Panicked(panic)))
 }
 
+/// A dataset that has been built, and the settings with which it makes batches.
 pub(super) struct Fetcher<B> {
     /// An error if the dataset could not be built, or a start hook failed.
-    source: Result<DatasetKind<B>, BatchError>,
-    config: FetchConfig,
+    dataset: Result<DatasetKind<B>, BatchError>,
+    pub(super) config: FetchConfig,
 }
 
 impl<B> Fetcher<B> {
     /// Runs the start hooks, unless there was no dataset to begin with.
     pub(super) fn new(dataset: Result<Dataset<B>, BatchError>, config: FetchConfig) -> Self {
-        let source = dataset.and_then(|Dataset { source, hooks }| {
+        let dataset = dataset.and_then(|Dataset { kind, hooks }| {
             attempt(|| hooks.into_iter().try_for_each(|hook| hook(config.info)))?;
-            Ok(source)
+            Ok(kind)
         });
-        Self { source, config }
+        Self { dataset, config }
     }
 
     pub(super) fn has_started(&self) -> bool {
-        self.source.is_ok()
+        self.dataset.is_ok()
     }
 
-    /// Moves on to `epoch`, and returns this worker's info for it.
-    pub(super) fn enter(&mut self, epoch: u64) -> WorkerInfo {
-        self.config.info.seeds.epoch = epoch;
-        self.config.info
+    /// This worker's info in `epoch`.
+    pub(super) fn info(&self, epoch: u64) -> WorkerInfo {
+        let mut info = self.config.info;
+        info.seeds.epoch = epoch;
+        info
     }
 
-    pub(super) fn reply(&mut self, task: &BatchTask) -> BatchReply<B> {
-        let FetchConfig {
-            info,
-            batch_size,
-            drop_last,
-        } = self.config;
-        match (&mut self.source, task) {
-            (Err(_), BatchTask::Pull { is_first: false }) => Ok(None),
+    /// Makes a batch, and says which samples it left out.
+    pub(super) fn fetch(&mut self, request: &BatchRequest) -> (BatchReply<B>, SkipList) {
+        let (info, config) = (self.info(request.epoch), self.config);
+        let mut skips = SkipList {
+            is_enabled: config.skips_bad_samples,
+            ..SkipList::default()
+        };
+        let reply = making_batch(|| match (&mut self.dataset, &request.batch) {
+            (Err(_), None) if !request.is_first => Ok(None),
             (Err(error), _) => Err(error.clone()),
-            (Ok(DatasetKind::Indexed(len, get)), BatchTask::Fetch(indices)) => attempt(|| {
+            (Ok(DatasetKind::Indexed(len, get)), Some((number, indices))) => attempt(|| {
                 if let Some(index) = indices.iter().find(|&index| index >= len) {
                     return Err(format!("index {index} is past the dataset's {len} samples").into());
                 }
-                let key = |&index| Key {
-                    index,
-                    seed: info.seeds.of_sample(index),
+                get(&keys(info, *number, indices), &mut skips).map(Some)
+            }),
+            (Ok(DatasetKind::Stream(next)), None) => attempt(|| {
+                let request = StreamRequest {
+                    open: request.is_first.then_some(info),
+                    size: config.batch_size,
+                    drop_last: config.drop_last,
                 };
-                get(&indices.iter().map(key).collect::<Vec<_>>()).map(Some)
+                next(request, &mut skips)
             }),
-            (Ok(DatasetKind::Stream(next)), BatchTask::Pull { is_first }) => attempt(|| {
-                next(StreamRequest {
-                    open: is_first.then_some(info),
-                    size: batch_size,
-                    drop_last,
-                })
-            }),
-            // The parent learns of this from the dataset's length, before it reads the answer.
+            // The parent learns of this from the dataset's length, before it reads the reply.
             (Ok(_), _) => Err(BatchError::Failed(
                 "the dataset is of the other kind".into(),
             )),
-        }
+        });
+        (reply, skips)
     }
+}
+
+fn keys(info: WorkerInfo, number: usize, indices: &[usize]) -> Vec<Key> {
+    let draw_seed = info.seeds.of_draws(info.shard, number);
+    let key = |(place, &index)| Key {
+        index,
+        seed: info.seeds.of_sample(index),
+        draw_seed: draw_seed(place),
+    };
+    indices.iter().enumerate().map(key).collect()
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use once_cell::race::OnceBox;
 
 use super::seeds::Seeds;
+use super::shard::Shard;
 
 /// The worker's id, count and base seed, which never change. It is set only in a worker.
 static FIRST: OnceBox<WorkerInfo> = OnceBox::new();
@@ -17,6 +18,7 @@ static EPOCH: AtomicU64 = AtomicU64::new(0);
 pub struct WorkerInfo {
     pub(super) id: u32,
     pub(super) count: u32,
+    pub(super) shard: Shard,
     pub(super) seeds: Seeds,
 }
 
@@ -31,6 +33,26 @@ impl WorkerInfo {
         self.count
     }
 
+    /// The loader's [rank](super::LoaderBuilder::shard), which is 0 unless it is sharded.
+    pub fn rank(&self) -> usize {
+        self.shard.rank
+    }
+
+    /// The number of ranks, which is 1 unless the loader is sharded.
+    pub fn world(&self) -> usize {
+        self.shard.world
+    }
+
+    /// The worker's number among those of all ranks: `rank × count + id`.
+    pub fn global_id(&self) -> usize {
+        self.shard.rank * self.count as usize + self.id as usize
+    }
+
+    /// How many workers all the ranks have, if each has as many as this one: `world × count`.
+    pub fn global_count(&self) -> usize {
+        self.shard.world * self.count as usize
+    }
+
     /// The epoch that the worker is loading.
     pub fn epoch(&self) -> u64 {
         self.seeds.epoch
@@ -42,9 +64,10 @@ impl WorkerInfo {
         u64::from(high) << 32 | u64::from(low)
     }
 
-    /// A wider seed. In epoch 0 it is [`worker_state`](super::worker_state) of the loader's seed.
+    /// A wider seed. In epoch 0 it is [`worker_state`](super::worker_state) of the loader's seed and
+    /// [`global_id`](Self::global_id).
     pub fn state(&self) -> [u32; 4] {
-        self.seeds.of_worker(self.id)
+        self.seeds.of_worker(self.global_id() as u32)
     }
 
     /// Makes this what [`worker_info`] gives.

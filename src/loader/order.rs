@@ -1,7 +1,6 @@
 //! Which samples make up each batch of an epoch.
 
 use super::error::LoadError;
-use super::protocol::BatchPlan;
 use super::seeds::Seeds;
 use super::settings::LoaderSettings;
 
@@ -9,13 +8,18 @@ use super::settings::LoaderSettings;
 pub(super) type IndexBatches = Box<dyn Iterator<Item = Vec<usize>> + Send>;
 /// The user's batch sampler: from the dataset's length and the epoch.
 pub(super) type Sampler = Box<dyn FnMut(usize, u64) -> IndexBatches + Send>;
+/// A batch's number in its epoch, and its indices.
+pub(super) type PlannedBatch = (usize, Vec<usize>);
+/// The batches of an epoch that are yet to be requested.
+pub(super) type BatchPlan = Box<dyn Iterator<Item = PlannedBatch> + Send>;
 
-/// The user's batches, from number `first`.
-pub(super) fn sampled(batches: IndexBatches, first: usize) -> BatchPlan {
-    Box::new(batches.fuse().enumerate().skip(first))
+/// This rank's part of the user's batches, from number `first`.
+pub(super) fn sampled(settings: &LoaderSettings, batches: IndexBatches, first: usize) -> BatchPlan {
+    let own = settings.shard.deal(batches, settings.remainder);
+    Box::new(own.enumerate().skip(first))
 }
 
-/// The batches of `len` samples, from number `first`.
+/// This rank's batches of `len` samples, from number `first`.
 pub(super) fn plan(
     settings: &LoaderSettings,
     len: usize,
@@ -28,11 +32,12 @@ pub(super) fn plan(
         return Err(LoadError::setting(reason));
     }
     let order = settings.shuffle.then(|| shuffled(len, seeds)).transpose()?;
+    let (shard, own_len) = (settings.shard, settings.shard.len(len, settings.remainder));
     Ok(Box::new((first..count).map(move |number| {
         let start = number * size;
-        let places = start..start + size.min(len - start);
+        let places = (start..start + size.min(own_len - start)).map(|own| shard.place(own, len));
         let indices = match &order {
-            Some(order) => order[places].to_vec(),
+            Some(order) => places.map(|place| order[place]).collect(),
             None => places.collect(),
         };
         (number, indices)

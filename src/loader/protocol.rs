@@ -1,17 +1,26 @@
 //! What the parent and a worker tell each other.
 //!
 //! The parent sends a [`FetchConfig`] with the dataset's argument, and the worker says that it has
-//! [`STARTED`]. Then it answers each [`BatchRequest`] in turn, until it is sent `None`.
+//! [`STARTED`]. Then the worker obeys each command in turn, until [`STOP`].
 
 use super::info::WorkerInfo;
-use super::memory::SegmentReleases;
+use super::order::{BatchPlan, PlannedBatch};
 use super::seeds::Seeds;
+use super::shard::Shard;
 use crate::process::{Codec, Decoder, Encoder, MessageError, Panic};
+
+// The first byte of each command from the parent, and what follows it.
+/// A [`BatchRequest`] and the released segments. The reply is [`BATCH`], [`ERROR`] or [`END`].
+pub(super) const LOAD: &u8 = &0;
+/// The segments that the parent could not map. The reply is [`COPIES`].
+pub(super) const COPY: &u8 = &1;
+/// Nothing. The worker drops its dataset, and replies with [`END`].
+pub(super) const STOP: &u8 = &2;
 
 // The first byte of each message from a worker, and what follows it.
 /// A [`StartReport`].
 pub(super) const STARTED: &u8 = &0;
-/// The segments of the next answer.
+/// The segments of the next reply.
 pub(super) const SEGMENTS: &u8 = &1;
 /// A batch.
 pub(super) const BATCH: &u8 = &2;
@@ -19,12 +28,17 @@ pub(super) const BATCH: &u8 = &2;
 pub(super) const ERROR: &u8 = &3;
 /// Nothing: the stream is drained, or the dataset has been dropped.
 pub(super) const END: &u8 = &4;
+/// The samples that were left out of the next reply.
+pub(super) const SKIPPED: &u8 = &5;
+/// Nothing: the worker begins its first batch of an epoch. If it died before, it was idle.
+pub(super) const BEGUN: &u8 = &6;
+/// Nothing: the worker has dropped the batch that it sent. See [`FetchConfig::reports_drops`].
+pub(super) const DROPPED: &u8 = &7;
+/// The bytes of each segment that [`COPY`] named.
+pub(super) const COPIES: &u8 = &8;
 
 /// The dataset's length, which a stream lacks, and whether the start hooks passed.
 pub(super) type StartReport = (Result<Option<usize>, BatchError>, bool);
-
-/// An epoch, a task in it, and the segments that the parent has released.
-pub(super) type BatchRequest = (u64, BatchTask, SegmentReleases);
 
 /// A batch, or `None` from a drained stream.
 pub(super) type BatchReply<B> = Result<Option<B>, BatchError>;
@@ -35,33 +49,38 @@ pub(super) struct FetchConfig {
     pub(super) info: WorkerInfo,
     pub(super) batch_size: usize,
     pub(super) drop_last: bool,
+    pub(super) skips_bad_samples: bool,
+    /// Whether [`DROPPED`] follows each [`BATCH`], so that a timeout can leave the drop out.
+    pub(super) reports_drops: bool,
 }
-
-/// The indices of the batches that are yet to be asked for, with their numbers.
-pub(super) type BatchPlan = Box<dyn Iterator<Item = (usize, Vec<usize>)> + Send>;
 
 /// One batch to make.
-#[derive(Clone, Debug)]
-pub(super) enum BatchTask {
-    Fetch(Vec<usize>),
-    /// The first of an epoch opens the stream.
-    Pull {
-        is_first: bool,
-    },
+#[derive(Debug)]
+pub(super) struct BatchRequest {
+    pub(super) epoch: u64,
+    /// Whether it is this worker's first of the epoch, which opens a stream.
+    pub(super) is_first: bool,
+    /// `None` asks for a stream's next batch.
+    pub(super) batch: Option<PlannedBatch>,
 }
 
-impl BatchTask {
-    /// The plan's next batch and its number. With no plan, a pull from the stream.
-    pub(super) fn next(
-        plan: &mut Option<BatchPlan>,
-        is_first: bool,
-    ) -> Option<(Option<usize>, Self)> {
-        match plan {
-            Some(plan) => {
-                (plan.next()).map(|(number, indices)| (Some(number), Self::Fetch(indices)))
-            }
-            None => Some((None, Self::Pull { is_first })),
-        }
+impl BatchRequest {
+    /// The request for the plan's next batch, if it has one. A stream has no plan.
+    pub(super) fn next(plan: &mut Option<BatchPlan>, epoch: u64, is_first: bool) -> Option<Self> {
+        let batch = match plan {
+            Some(plan) => Some(plan.next()?),
+            None => None,
+        };
+        Some(Self {
+            epoch,
+            is_first,
+            batch,
+        })
+    }
+
+    /// The batch's number in its epoch, which is not known for a stream.
+    pub(super) fn number(&self) -> Option<usize> {
+        self.batch.as_ref().map(|&(number, _)| number)
     }
 }
 
@@ -77,36 +96,48 @@ impl Codec for FetchConfig {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
         encoder.put(&self.info.id)?;
         encoder.put(&self.info.count)?;
+        encoder.put(&self.info.shard.rank)?;
+        encoder.put(&self.info.shard.world)?;
         encoder.put(&self.info.seeds.base)?;
         encoder.put(&self.info.seeds.epoch)?;
         encoder.put(&self.batch_size)?;
-        encoder.put(&self.drop_last)
+        encoder.put(&self.drop_last)?;
+        encoder.put(&self.skips_bad_samples)?;
+        encoder.put(&self.reports_drops)
     }
 
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        let (id, count, base, epoch, batch_size, drop_last) = decoder.get()?;
-        let seeds = Seeds { base, epoch };
+        let (id, count, rank, world, base, epoch) = decoder.get()?;
+        let (batch_size, drop_last, skips_bad_samples, reports_drops) = decoder.get()?;
         Ok(Self {
-            info: WorkerInfo { id, count, seeds },
+            info: WorkerInfo {
+                id,
+                count,
+                shard: Shard { rank, world },
+                seeds: Seeds { base, epoch },
+            },
             batch_size,
             drop_last,
+            skips_bad_samples,
+            reports_drops,
         })
     }
 }
 
-impl Codec for BatchTask {
+impl Codec for BatchRequest {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
-        match self {
-            Self::Fetch(indices) => encoder.put(&true).and(encoder.put(indices)),
-            Self::Pull { is_first } => encoder.put(&false).and(encoder.put(is_first)),
-        }
+        encoder.put(&self.epoch)?;
+        encoder.put(&self.is_first)?;
+        encoder.put(&self.batch)
     }
 
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        match decoder.get()? {
-            true => decoder.get().map(Self::Fetch),
-            false => decoder.get().map(|is_first| Self::Pull { is_first }),
-        }
+        let (epoch, is_first, batch) = decoder.get()?;
+        Ok(Self {
+            epoch,
+            is_first,
+            batch,
+        })
     }
 }
 
@@ -124,7 +155,7 @@ impl Codec for BatchError {
             0 => decoder.get().map(Self::Failed),
             1 => decoder.get().map(Self::Panicked),
             2 => decoder.get().map(Self::Undelivered),
-            _ => Err(MessageError::malformed("a fault has no kind")),
+            _ => Err(MessageError::malformed("an error has no kind")),
         }
     }
 }

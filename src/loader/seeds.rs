@@ -2,6 +2,8 @@
 //!
 //! Users store seeds, and expect the same run from them later. Nothing here may ever change.
 
+use super::shard::Shard;
+
 /// SplitMix64's increment.
 const GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -23,6 +25,14 @@ pub(super) struct Seeds {
 impl Seeds {
     pub(super) fn of_sample(self, index: usize) -> u64 {
         draw(draw(draw(self.base, 0), self.epoch), index as u64)
+    }
+
+    /// The seed of each place in this rank's batch number `batch`.
+    pub(super) fn of_draws(self, shard: Shard, batch: usize) -> impl Fn(usize) -> u64 {
+        let row = (batch as u64).wrapping_mul(shard.world as u64);
+        let among_all_ranks = row.wrapping_add(shard.rank as u64);
+        let state = draw(draw(draw(self.base, 2), self.epoch), among_all_ranks);
+        move |place| draw(state, place as u64)
     }
 
     pub(super) fn of_worker(self, id: u32) -> [u32; 4] {

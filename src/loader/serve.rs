@@ -1,50 +1,85 @@
-//! A worker's life: it builds its dataset, and answers requests.
+//! A worker's life: it builds its dataset, and replies to the parent's commands.
 
 use super::dataset::{Dataset, DatasetError};
 use super::fetcher::{attempt, Fetcher};
-use super::memory::SegmentExporter;
-use super::protocol::{
-    BatchError, BatchRequest, FetchConfig, StartReport, BATCH, END, ERROR, SEGMENTS, STARTED,
-};
+use super::memory::{receive_argument, SegmentExporter};
+use super::protocol::{self, BatchError, BatchRequest, FetchConfig, StartReport};
 use crate::process::{catch, Encoder, Link, Message, MessageError, Wire};
+
+const WELL_FORMED: &str = "the parent's commands are well formed";
 
 /// The entry of each function that `dataset_fn!` declares.
 #[doc(hidden)]
 pub fn serve_dataset<A: Wire, B: Wire>(
     link: &mut Link,
-    Message { mut body, .. }: Message,
+    mut message: Message,
     build: fn(A) -> Result<Dataset<B>, DatasetError>,
 ) {
-    let config: FetchConfig = body.get().expect("the parent sends a brief");
+    let config: FetchConfig = message.body.get().expect(WELL_FORMED);
     config.info.publish();
-    let dataset = attempt(|| build(body.finish()?));
-    let len = (dataset.as_ref().map(|dataset| dataset.source.len())).map_err(BatchError::clone);
+    let dataset = attempt(|| build(receive_argument(message)?.finish()?));
+    let len = (dataset.as_ref().map(|dataset| dataset.kind.len())).map_err(BatchError::clone);
     let mut fetcher = Fetcher::new(dataset, config);
     let started: StartReport = (len, fetcher.has_started());
-    link.report(STARTED, &started);
+    link.report(protocol::STARTED, &started);
 
     let mut exporter = SegmentExporter::default();
-    let receive = |link: &mut Link| link.receive().body.finish::<Option<BatchRequest>>();
-    while let Some((epoch, task, releases)) = receive(link).expect("the parent sends requests") {
-        exporter.release(releases);
-        fetcher.enter(epoch).publish();
-        let reply = fetcher.reply(&task);
-        let sent = match &reply {
-            Ok(Some(batch)) => catch(|| send(link, &mut exporter, batch))
-                .map_err(BatchError::Panicked)
-                .and_then(|sent| sent.map_err(BatchError::Undelivered)),
-            Ok(None) => {
-                link.report(END, &());
-                Ok(())
+    loop {
+        let mut command = link.receive().body;
+        match &command.get::<u8>().expect(WELL_FORMED) {
+            protocol::LOAD => {
+                let (request, releases) = command.finish().expect(WELL_FORMED);
+                exporter.release(releases);
+                load(link, &mut fetcher, &mut exporter, &request);
             }
-            Err(error) => Err(error.clone()),
-        };
-        if let Err(error) = sent {
-            link.report(ERROR, &error);
+            protocol::COPY => {
+                let (ids, ()): (Vec<_>, ()) = command.finish().expect(WELL_FORMED);
+                exporter.copy(&ids, |segments| {
+                    let mut reply = Encoder::default();
+                    reply.copy(&[*protocol::COPIES]);
+                    reply.put_u64(segments.len() as u64);
+                    segments.iter().for_each(|bytes| reply.put_bytes(bytes));
+                    (link.send(&reply, &[])).expect("the loader's messages have no limit");
+                });
+            }
+            _ => break,
         }
     }
     drop(fetcher);
-    link.report(END, &());
+    link.report(protocol::END, &());
+}
+
+/// Makes one batch, and sends it or its error.
+fn load<B: Wire>(
+    link: &Link,
+    fetcher: &mut Fetcher<B>,
+    exporter: &mut SegmentExporter,
+    request: &BatchRequest,
+) {
+    if request.is_first {
+        link.report(protocol::BEGUN, &());
+    }
+    fetcher.info(request.epoch).publish();
+    let (reply, skips) = fetcher.fetch(request);
+    if !skips.samples.is_empty() {
+        link.report(protocol::SKIPPED, &skips);
+    }
+    let error = match reply {
+        Ok(None) => return link.report(protocol::END, &()),
+        Err(error) => error,
+        Ok(Some(batch)) => match catch(|| send(link, exporter, &batch)) {
+            Err(panic) => BatchError::Panicked(panic),
+            Ok(Err(error)) => BatchError::Undelivered(error),
+            Ok(Ok(())) => {
+                drop(batch);
+                if fetcher.config.reports_drops {
+                    link.report(protocol::DROPPED, &());
+                }
+                return;
+            }
+        },
+    };
+    link.report(protocol::ERROR, &error);
 }
 
 /// Sends a batch, whose arrays stay in shared memory if they can.
@@ -53,17 +88,17 @@ fn send(
     exporter: &mut SegmentExporter,
     batch: &impl Wire,
 ) -> Result<(), MessageError> {
-    let mut message = Encoder::of(BATCH)?;
+    let mut message = Encoder::of(protocol::BATCH)?;
     message.attachments = Some(Vec::new());
     message.put(batch)?;
     let arrays = message.attachments.take().unwrap_or_default();
     let exported = exporter.export(arrays, |update, files| {
-        let mut message = Encoder::of(SEGMENTS)?;
+        let mut message = Encoder::of(protocol::SEGMENTS)?;
         message.put(update)?;
         link.send(&message, files)
     });
     if exported.is_err() {
-        message = Encoder::of(BATCH)?;
+        message = Encoder::of(protocol::BATCH)?;
         message.put(batch)?;
     }
     link.send(&message, &[])

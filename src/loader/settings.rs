@@ -7,10 +7,13 @@ use super::info::WorkerInfo;
 use super::memory::SharedMemory;
 use super::protocol::FetchConfig;
 use super::seeds::Seeds;
+use super::shard::{Shard, ShardRemainder};
 use crate::process::SpawnOptions;
 
 const MAX_WORKERS: usize = 4096;
 const MAX_PREFETCH: usize = 4096;
+/// With `MAX_WORKERS` in each rank, the count of all workers still fits in 32 bits.
+const MAX_WORLD: usize = 1_000_000;
 const MAX_BATCH_SIZE: usize = 1 << 28;
 
 #[derive(Clone, Debug)]
@@ -21,6 +24,9 @@ pub(super) struct LoaderSettings {
     pub(super) shuffle: bool,
     pub(super) drop_last: bool,
     pub(super) seed: u64,
+    pub(super) shard: Shard,
+    pub(super) remainder: ShardRemainder,
+    pub(super) skips_bad_samples: bool,
     pub(super) workers: usize,
     pub(super) prefetch: usize,
     pub(super) in_order: bool,
@@ -42,6 +48,9 @@ impl Default for LoaderSettings {
             shuffle: false,
             drop_last: false,
             seed: 0,
+            shard: Shard { rank: 0, world: 1 },
+            remainder: ShardRemainder::default(),
+            skips_bad_samples: false,
             workers: 0,
             prefetch: 2,
             in_order: true,
@@ -54,6 +63,7 @@ impl Default for LoaderSettings {
             process: SpawnOptions {
                 // A batch that leaves shared memory must still arrive, whatever its size.
                 message_limit: isize::MAX as usize,
+                runs_ahead: true,
                 ..SpawnOptions::default()
             },
         }
@@ -65,11 +75,18 @@ impl LoaderSettings {
         self.batch_size.unwrap_or(1)
     }
 
+    /// How many batches this rank gets of `len` samples.
     pub(super) fn batch_count(&self, len: usize) -> usize {
+        let len = self.shard.len(len, self.remainder);
         match self.drop_last {
             true => len / self.batch_size(),
             false => len.div_ceil(self.batch_size()),
         }
+    }
+
+    /// Whether other ranks count on this one to get as many batches as they do.
+    pub(super) fn is_in_lockstep(&self) -> bool {
+        self.shard.world > 1 && self.remainder != ShardRemainder::Exact
     }
 
     pub(super) fn seeds(&self, epoch: u64) -> Seeds {
@@ -83,10 +100,13 @@ impl LoaderSettings {
             info: WorkerInfo {
                 id,
                 count: self.workers.max(1) as u32,
+                shard: self.shard,
                 seeds: self.seeds(epoch),
             },
             batch_size: self.batch_size(),
             drop_last: self.drop_last,
+            skips_bad_samples: self.skips_bad_samples,
+            reports_drops: self.timeout.is_some(),
         }
     }
 
@@ -96,6 +116,13 @@ impl LoaderSettings {
             ("`batch_size`", self.batch_size(), 1, MAX_BATCH_SIZE),
             ("`prefetch`", self.prefetch, 1, MAX_PREFETCH),
             ("`workers`", self.workers, 0, MAX_WORKERS),
+            ("`world`", self.shard.world, 1, MAX_WORLD),
+            (
+                "`rank`",
+                self.shard.rank,
+                0,
+                self.shard.world.saturating_sub(1),
+            ),
         ] {
             if !(least..=most).contains(&value) {
                 let reason = format!("{name} is {value}, and must be from {least} to {most}");

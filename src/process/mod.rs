@@ -19,6 +19,7 @@ mod parameters;
 mod parent;
 #[cfg_attr(test, macro_use)]
 mod registry;
+mod spool;
 #[cfg(test)]
 mod tests;
 mod wire;

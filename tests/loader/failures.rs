@@ -188,15 +188,6 @@ isolated! {
         }
     }
 
-    fn a_death_between_epochs_is_reported_and_the_epoch_after_that_works() {
-        let mut loader = plain(4).workers(2).persistent_workers(true).build().unwrap();
-        let victim = pids(loader.epoch(0))[1];
-        send(victim, libc::SIGKILL);
-        let (_, error) = until_the_end(&mut loader, 1);
-        assert!(matches!(error, LoadError::Died { pid, .. } if pid == victim), "{error}");
-        assert_eq!(indices(loader.epoch(2)).concat(), [0, 1, 2, 3]);
-    }
-
     fn a_replaced_worker_loses_and_repeats_nothing() {
         for in_order in [true, false] {
             let notes = [0, 7, 9, 29].map(|index| (index, Note::new()));

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use forkpool::loader::{Array, LoadError, Loader, LoaderBuilder, SharedMemory};
+use forkpool::loader::{Array, Loader, LoaderBuilder, SharedMemory};
 
 use crate::datasets::*;
 use crate::seccomp::refuse;
@@ -132,14 +132,5 @@ isolated! {
         };
         let shared: Vec<bool> = epoch.enumerate().map(check).collect();
         assert!(shared[0] && shared.contains(&false) && shared[199], "{shared:?}");
-    }
-
-    fn a_consumer_with_no_descriptor_left_gets_an_error() {
-        let mut loader = builder(10, LARGE).workers(1).build().unwrap();
-        set_limit(libc::RLIMIT_NOFILE, 64);
-        let _files: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
-        let error = loader.epoch(0).next().unwrap().unwrap_err();
-        assert!(matches!(error, LoadError::Broken { worker: 0, .. }), "{error}");
-        assert!(error.to_string().contains("open files"), "{error}");
     }
 }

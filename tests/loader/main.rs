@@ -12,16 +12,24 @@ mod processes;
 #[path = "../invoker/seccomp.rs"]
 mod seccomp;
 
+mod arguments;
 mod batches;
 mod epochs;
 mod failures;
 mod fallback;
 mod leaks;
 mod lifetime;
+mod owning;
+mod prefetch;
+mod resources;
 mod seeds;
 mod settings;
+mod shards;
 mod shared_memory;
+mod skipping;
 mod streams;
+mod timeouts;
+mod writing;
 
 #[global_allocator]
 static ALLOCATOR: support::Counting = support::Counting;

@@ -18,6 +18,10 @@ forkpool::dataset_fn! {
         Ok(Dataset::indexed(3, move |_| Ok((first, std::thread::spawn(see).join().unwrap()))))
     }
 
+    fn draws() -> Result<Dataset<Vec<u64>>, DatasetError> {
+        Ok(Dataset::indexed(16, |key| Ok(key.draw_seed())))
+    }
+
     fn states() -> Result<Dataset<Vec<([u32; 4], u64)>>, DatasetError> {
         Ok(Dataset::stream(|worker| Ok([Ok((worker.state(), worker.seed()))])))
     }
@@ -104,7 +108,33 @@ fn sample_seeds_are_pinned() {
     }
 }
 
+#[test]
+fn draw_seeds_are_pinned() {
+    let builder = || Loader::builder(draws, &()).batch_size(2);
+    assert_eq!(
+        all(builder().build().unwrap().epoch(0).take(2)),
+        [
+            [0xf601_16ef_56a2_c6c2, 0x0667_b401_7c1a_c294],
+            [0x6a09_e54a_9b0b_3a80, 0x9765_8a3d_e0c0_8cbe]
+        ]
+    );
+    let mut rank = builder().seed(42).shard(3, 4).build().unwrap();
+    assert_eq!(all(rank.epoch(7))[1][1], 0xf54e_7dee_0557_6117);
+}
+
 isolated! {
+    fn each_draw_of_a_repeated_index_has_its_own_seed_however_it_is_loaded() {
+        let builder = || Loader::builder(draws, &()).batch_sampler(|_, _| vec![vec![0, 1, 0, 0]; 50]);
+        let mut seeds = BTreeSet::new();
+        for (rank, epoch) in [(0, 0), (1, 0), (0, 1), (1, 1)] {
+            let whole = all(builder().shard(rank, 2).build().unwrap().epoch(epoch));
+            let mut loader = builder().shard(rank, 2).workers(2).build().unwrap();
+            assert_eq!(all(loader.resume(epoch, 7)), whole[7..]);
+            seeds.extend(whole.concat());
+        }
+        assert_eq!(seeds.len(), 400);
+    }
+
     fn worker_seeds_are_pinned() {
         let builder = || Loader::builder(states, &()).unbatched().seed(42);
         let mut loader = builder().workers(4).build().unwrap();

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, OsString};
 
+use crate::process::thread_share_variables;
 use crate::sys;
 
 /// By default glibc returns a batch's samples to the kernel as they are freed, and the page faults
@@ -15,17 +16,14 @@ const KEEP_HEAP: [(&CStr, usize); 2] = [
 pub(super) fn defaults(id: usize, workers: usize) -> Vec<(OsString, OsString)> {
     let threads = crate::thread_count();
     let share = (threads / workers + usize::from(id < threads % workers)).max(1);
-    // OpenBLAS and MKL follow OpenMP's.
-    let pools = [(c"OMP_NUM_THREADS", share), (c"RAYON_NUM_THREADS", share)];
-    (pools.into_iter().chain(KEEP_HEAP))
+    (KEEP_HEAP.into_iter())
         .filter(|(name, _)| sys::env::get(name).is_none())
-        // This one is always set: the user's own value is what was shared out.
-        .chain([(c"FORKPOOL_NUM_THREADS", share)])
         .map(|(name, value)| {
             (
                 name.to_string_lossy().as_ref().into(),
                 value.to_string().into(),
             )
         })
+        .chain(thread_share_variables(share))
         .collect()
 }

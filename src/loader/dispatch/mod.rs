@@ -3,266 +3,280 @@
 //! Each worker is first asked for `prefetch` batches, in rotation. Whenever one of its batches is
 //! delivered, it is asked for one more. So in order, batch `n` is always made by worker
 //! `n % workers`; as ready, a quick worker makes more; and a drained stream, which delivers
-//! nothing, leaves the rotation.
+//! nothing, leaves the rotation. Once an epoch has no more to request, the first requests of a
+//! queued epoch take up the room that deliveries free.
 
+mod clock;
 mod environment;
 mod slot;
+mod supervise;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::error::LoadError;
-use super::memory::MemoryBudget;
-use super::protocol::{BatchError, BatchPlan, BatchTask};
+use super::memory::{DatasetArgument, MemoryBudget};
+use super::order::BatchPlan;
+use super::protocol::BatchRequest;
 use super::settings::LoaderSettings;
-use crate::process::{wait, Declaration, Decoder, Event, Failure, Wake};
-use slot::{SlotEvent, WorkerSlot};
-
-/// How long workers get to finish the batches of a dropped epoch, and to drop their datasets.
-const GRACE: Duration = Duration::from_secs(2);
+use crate::process::{wait, Declaration, Event, Wake};
+use clock::WaitClock;
+use slot::{ReadyBatch, SlotEvent, WorkerSlot};
 
 /// All that it takes to start a worker.
 pub(super) struct WorkerSpec {
     pub(super) function: &'static Declaration,
-    /// Encoded.
-    pub(super) argument: Vec<u8>,
+    pub(super) argument: DatasetArgument,
     pub(super) settings: LoaderSettings,
 }
 
-/// A worker's reply that is next to be delivered.
-pub(super) struct ReadyBatch {
-    pub(super) worker: u32,
-    /// `None` from a stream.
-    pub(super) number: Option<usize>,
-    pub(super) batch: Result<Decoder, BatchError>,
+/// What is left to request and to deliver of one epoch.
+#[derive(Default)]
+struct EpochQueue {
+    epoch: u64,
+    /// `None` for a stream.
+    plan: Option<BatchPlan>,
+    is_plan_exhausted: bool,
+    /// The number of the plan's first batch, which decides where the rotation starts.
+    first: usize,
+    /// How many of the first `prefetch × workers` requests have been sent.
+    opened: usize,
+    /// The slots that deliver next. In order they are queued as they are asked, and otherwise as
+    /// they reply.
+    turns: VecDeque<usize>,
+    has_delivered: bool,
+    /// What ends the epoch, once the batches that need no waiting are delivered.
+    failure: Option<LoadError>,
+}
+
+/// Selects one of the dispatcher's two queues.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Which {
+    Current,
+    Upcoming,
 }
 
 /// A loader's workers. Keep it in a `ForkLocal`.
 pub(super) struct Dispatcher {
     spec: Arc<WorkerSpec>,
     budget: Arc<MemoryBudget>,
+    /// The length that each worker's dataset must have.
+    len: Option<usize>,
     /// By worker id.
     slots: Vec<WorkerSlot>,
-    epoch: u64,
-    len: Option<usize>,
-    /// The slots that deliver next. In order they are queued as they are asked, and otherwise as
-    /// they reply.
-    turns: VecDeque<usize>,
-    /// What ends the epoch, once the batches that need no waiting are delivered.
-    failure: Option<LoadError>,
+    /// Whether the system had no room for all the workers, so that there are fewer slots.
+    is_short_of_workers: bool,
+    current: EpochQueue,
+    upcoming: Option<EpochQueue>,
+    clock: WaitClock,
+    /// When, by that clock, the wait for the next batch began.
+    waiting_since: Duration,
 }
 
 impl Dispatcher {
     /// Makes a dispatcher that has no workers yet.
-    pub(super) fn new(spec: Arc<WorkerSpec>, budget: Arc<MemoryBudget>) -> Self {
+    pub(super) fn new(
+        spec: Arc<WorkerSpec>,
+        budget: Arc<MemoryBudget>,
+        len: Option<usize>,
+    ) -> Self {
         Self {
             spec,
             budget,
+            len,
             slots: Vec::new(),
-            epoch: 0,
-            len: None,
-            turns: VecDeque::new(),
-            failure: None,
+            is_short_of_workers: false,
+            current: EpochQueue::default(),
+            upcoming: None,
+            clock: WaitClock::default(),
+            waiting_since: Duration::ZERO,
         }
     }
 
-    /// Starts the workers for epoch 0, and waits for the length of the first one's dataset.
-    pub(super) fn await_length(&mut self) -> Result<Option<usize>, LoadError> {
-        self.fill_slots()?;
-        let since = Instant::now();
-        loop {
-            let deadline = self.slots[0].deadline(since, &self.spec.settings);
-            // Worker 0 may be waiting for a lock that another worker holds, so the output of all
-            // of them is read.
-            let Wake::Event(id, event) = wait(&mut self.slots, deadline, None) else {
-                return Err(self.slots[0].expire(&self.spec.settings));
-            };
-            if id > 0 {
-                self.slots[id].deferred.push_back(event);
-                continue;
-            }
-            match self.slots[0].handle(event) {
-                Ok(SlotEvent::Started(len)) => {
-                    return len.map_err(|error| LoadError::from_batch_error(error, Some(0), None));
-                }
-                Ok(_) => {}
-                Err(failure) => return Err(LoadError::from_failure(failure, 0, None)),
-            }
-        }
-    }
-
-    /// Asks for the first batches of an epoch, from number `first`.
-    pub(super) fn begin(
-        &mut self,
-        epoch: u64,
-        first: usize,
-        len: Option<usize>,
-        plan: &mut Option<BatchPlan>,
-    ) {
-        (self.epoch, self.len) = (epoch, len);
+    /// Asks for the first batches of an epoch, whose plan starts at batch number `first`.
+    pub(super) fn begin(&mut self, epoch: u64, first: usize, plan: Option<BatchPlan>) {
         self.abandon();
         self.await_idle();
-        if let Err(error) = self.fill_slots() {
-            self.failure = Some(error);
-        }
-        let count = self.slots.len();
-        let skipped = if plan.is_some() { first } else { 0 };
-        for turn in 0..count * self.spec.settings.prefetch {
-            self.request((skipped % count + turn) % count, plan, turn < count);
-        }
+        self.current = EpochQueue {
+            epoch,
+            first: if plan.is_some() { first } else { 0 },
+            plan,
+            ..EpochQueue::default()
+        };
+        self.open_current();
     }
 
-    /// Forgets the epoch. The replies that are still to come are dropped when the next begins.
-    pub(super) fn abandon(&mut self) {
-        self.turns.clear();
-        self.failure = None;
-        self.slots.iter_mut().for_each(WorkerSlot::abandon);
+    /// Whether a worker has nothing more to do in this epoch, and so could start on the next.
+    pub(super) fn has_requested_all(&self) -> bool {
+        (0..self.slots.len()).any(|id| self.is_done_with(id))
     }
 
-    /// The next batch, or `None` after the last. An error ends the epoch.
-    pub(super) fn next(
-        &mut self,
-        plan: &mut Option<BatchPlan>,
-    ) -> Result<Option<ReadyBatch>, LoadError> {
-        let mut since = None;
-        loop {
-            let turn = self.turns.front().copied();
-            if let Some((id, (number, reply))) =
-                turn.and_then(|id| Some((id, self.slots[id].take_reply()?)))
-            {
-                self.turns.pop_front();
-                if let Some(batch) = reply.transpose() {
-                    self.request(id, plan, false);
-                    let worker = id as u32;
-                    return Ok(Some(ReadyBatch {
-                        worker,
-                        number,
-                        batch,
-                    }));
-                }
-            } else if let Some(error) = self.failure.take() {
-                return Err(error);
-            } else if !self.await_event(turn, *since.get_or_insert_with(Instant::now)) {
-                return Ok(None);
-            }
-        }
+    /// Lets the workers go on to `epoch` as they finish the current one.
+    pub(super) fn queue_epoch(&mut self, epoch: u64, plan: Option<BatchPlan>) {
+        self.upcoming = Some(EpochQueue {
+            epoch,
+            plan,
+            ..EpochQueue::default()
+        });
+        self.open(Which::Upcoming);
     }
 
-    /// Waits for the slot whose turn it is, or else for any. False if none owes a reply.
-    fn await_event(&mut self, turn: Option<usize>, since: Instant) -> bool {
-        let settings = &self.spec.settings;
-        let awaited = turn.map_or(0..self.slots.len(), |id| id..id + 1);
-        // The one with the most time left, where no deadline is the most of all.
-        let last = (awaited.rev().filter(|&id| self.slots[id].is_busy()))
-            .map(|id| (id, self.slots[id].deadline(since, settings)))
-            .max_by_key(|&(_, deadline)| (deadline.is_none(), deadline));
-        let Some((id, deadline)) = last else {
+    /// Makes the queued epoch the current one. False if there is none.
+    pub(super) fn begin_queued_epoch(&mut self) -> bool {
+        let Some(upcoming) = self.upcoming.take() else {
             return false;
         };
-        match next_event(&mut self.slots, deadline) {
-            Wake::Event(id, event) => self.handle(id, event),
-            _ => self.failure = Some(self.slots[id].expire(settings)),
-        }
-        // What the others have finished still comes before the error.
-        while self.failure.is_some() {
-            match next_event(&mut self.slots, Some(Instant::now())) {
-                Wake::Event(id, event) => self.handle(id, event),
-                _ => break,
-            }
-        }
+        self.current = upcoming;
+        // This finds the workers that died while the consumer was between epochs.
+        self.poll_events();
+        self.open_current();
         true
     }
 
+    /// Forgets the epochs. The replies that are still to come are dropped when the next begins.
+    pub(super) fn abandon(&mut self) {
+        (self.current, self.upcoming) = (EpochQueue::default(), None);
+        self.slots.iter_mut().for_each(WorkerSlot::abandon);
+    }
+
+    /// The next reply and its worker's id, or `None` after the last. An error ends the epoch.
+    pub(super) fn next(
+        &mut self,
+        until: Option<Instant>,
+    ) -> Result<Poll<Option<(u32, ReadyBatch)>>, LoadError> {
+        loop {
+            let turn = self.current.turns.front().copied();
+            let in_order = self.spec.settings.in_order;
+            if let Some((id, ready)) =
+                turn.and_then(|id| Some((id, self.slots[id].take_reply(in_order)?)))
+            {
+                self.current.turns.pop_front();
+                self.current.has_delivered = true;
+                if !matches!(ready.reply, Ok(None)) {
+                    self.waiting_since = self.clock.now();
+                    // A drained stream may have been opened for the upcoming epoch already.
+                    if !self.is_done_with(id) {
+                        self.request(Which::Current, id, false);
+                    }
+                }
+                self.open(Which::Upcoming);
+                return Ok(Poll::Ready(Some((id as u32, ready))));
+            }
+            if let Some(error) = self.current.failure.take() {
+                return Err(error);
+            }
+            let Some(awaited) = self.awaited(turn) else {
+                return Ok(Poll::Ready(None));
+            };
+            match (self.clock).run(&mut self.slots, awaited, |slots| next_event(slots, until)) {
+                Wake::Event(id, event) => self.handle(id, event),
+                Wake::Overdue(id) => {
+                    self.current.failure = Some(self.slots[id].expire(&self.spec.settings));
+                }
+                Wake::Deadline | Wake::Interrupted => return Ok(Poll::Pending),
+            }
+            if self.current.failure.is_some() {
+                // What the others have finished still comes before the error.
+                self.poll_events();
+            }
+        }
+    }
+
+    /// Takes in all that the workers have sent, without waiting.
+    pub(super) fn poll_events(&mut self) {
+        while let Wake::Event(id, event) = next_event(&mut self.slots, Some(Instant::now())) {
+            self.handle(id, event);
+        }
+        self.open(Which::Upcoming);
+    }
+
+    /// The slot whose turn it is, or else the one with the most time left, and its deadline.
+    /// `None` if no slot owes a reply.
+    fn awaited(&self, turn: Option<usize>) -> Option<(usize, Option<Duration>)> {
+        let candidates = turn.map_or(0..self.slots.len(), |id| id..id + 1);
+        let deadline = |id: usize| self.slots[id].deadline(self.waiting_since, &self.spec.settings);
+        (candidates.rev())
+            .filter(|&id| self.slots[id].owes(self.current.epoch))
+            .map(|id| (id, deadline(id)))
+            .max_by_key(|&(_, deadline)| (deadline.is_none(), deadline))
+    }
+
     fn handle(&mut self, id: usize, event: Event) {
-        let outcome = match self.slots[id].handle(event) {
-            Ok(SlotEvent::Replied) if !self.spec.settings.in_order => {
-                self.turns.push_back(id);
-                Ok(())
+        let was_serving = self.slots[id].is_serving();
+        match self.slots[id].handle(event, self.clock.now()) {
+            Ok(SlotEvent::Replied(epoch)) if !self.spec.settings.in_order => {
+                self.queue_of(epoch).turns.push_back(id);
             }
             Ok(SlotEvent::Started(Ok(len))) => {
-                LoadError::check_length(Some(id as u32), self.len, len)
-                    .inspect_err(|_| self.slots[id].kill())
+                if let Err(error) = LoadError::check_length(Some(id as u32), self.len, len) {
+                    self.slots[id].kill();
+                    self.current.failure.get_or_insert(error);
+                }
             }
-            Ok(_) => Ok(()),
-            Err(failure) => self.recover(id, failure),
-        };
-        if let Err(error) = outcome {
-            self.failure.get_or_insert(error);
+            Ok(_) => {}
+            Err(failure) => self.recover(id, failure, was_serving),
         }
     }
 
-    /// Has a new worker take over from one that failed, if a retry is left.
-    fn recover(&mut self, id: usize, failure: Failure) -> Result<(), LoadError> {
-        let slot = &mut self.slots[id];
-        let may_retry = self.failure.is_none() && slot.spend_retry(self.spec.settings.retries);
-        let error = LoadError::from_failure(failure, id as u32, slot.current_batch());
-        if !may_retry {
-            return Err(error);
+    /// Starts the workers that are missing, and sends the rest of the epoch's first requests.
+    fn open_current(&mut self) {
+        self.waiting_since = self.clock.now();
+        if self.current.failure.is_none() {
+            self.current.failure = self.fill_slots(self.len.is_some()).err();
         }
-        log::warn!(target: "forkpool", "replacing a worker: {error}");
-        // An idle worker is replaced only when it is next needed, so that one which always dies
-        // at its start is not restarted for ever.
-        match slot.is_busy() {
-            true => self.replace(id),
-            false => Ok(()),
+        self.open(Which::Current);
+    }
+
+    /// Sends an epoch's first requests, in rotation: for the upcoming one, as far as there is room.
+    fn open(&mut self, which: Which) {
+        let (count, prefetch) = (self.slots.len(), self.spec.settings.prefetch);
+        while let Some(queue) = self.queue(which).filter(|it| it.opened < count * prefetch) {
+            let (turn, id) = (queue.opened, (queue.first % count + queue.opened) % count);
+            let has_room = || self.is_done_with(id) && self.slots[id].has_room(prefetch);
+            if which == Which::Upcoming && !has_room() {
+                return;
+            }
+            self.request(which, id, turn < count);
+            self.queue(which).into_iter().for_each(|it| it.opened += 1);
         }
     }
 
-    fn request(&mut self, id: usize, plan: &mut Option<BatchPlan>, is_first: bool) {
-        if self.failure.is_some() {
-            return;
-        }
-        let Some((number, task)) = BatchTask::next(plan, is_first) else {
+    /// Asks slot `id` for the epoch's next batch, if there is one.
+    fn request(&mut self, which: Which, id: usize, is_first: bool) {
+        let in_order = self.spec.settings.in_order;
+        let Some(queue) = self.queue(which).filter(|it| it.failure.is_none()) else {
             return;
         };
+        let epoch = queue.epoch;
+        let Some(request) = BatchRequest::next(&mut queue.plan, epoch, is_first) else {
+            queue.is_plan_exhausted = true;
+            return;
+        };
+        if in_order {
+            queue.turns.push_back(id);
+        }
         if self.slots[id].is_gone() {
-            self.failure = self.replace(id).err();
+            self.queue_of(epoch).failure = self.replace(id, epoch).err();
         }
-        self.slots[id].request(self.epoch, number, task);
-        if self.spec.settings.in_order {
-            self.turns.push_back(id);
+        self.slots[id].request(request);
+    }
+
+    /// Whether the current epoch will ask slot `id` for no more batches.
+    fn is_done_with(&self, id: usize) -> bool {
+        self.current.is_plan_exhausted || self.slots[id].drained >= Some(self.current.epoch)
+    }
+
+    fn queue(&mut self, which: Which) -> Option<&mut EpochQueue> {
+        match which {
+            Which::Current => Some(&mut self.current),
+            Which::Upcoming => self.upcoming.as_mut(),
         }
     }
 
-    fn new_slot(&self, id: usize) -> Result<WorkerSlot, LoadError> {
-        WorkerSlot::start(&self.spec, &self.budget, id as u32, self.epoch)
-    }
-
-    fn replace(&mut self, id: usize) -> Result<(), LoadError> {
-        let new = self.new_slot(id)?;
-        self.slots[id].replace_worker(new, self.epoch);
-        Ok(())
-    }
-
-    /// Starts a worker for each slot that has none, or one whose start failed in an earlier epoch.
-    fn fill_slots(&mut self) -> Result<(), LoadError> {
-        for id in 0..self.spec.settings.workers {
-            match self.slots.get(id) {
-                None => self.slots.push(self.new_slot(id)?),
-                Some(slot) if slot.needs_new_worker() => self.slots[id] = self.new_slot(id)?,
-                Some(_) => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// Drops the replies that are owed, and kills the workers that take too long over them.
-    fn await_idle(&mut self) {
-        let deadline = Instant::now() + GRACE;
-        while self.slots.iter().any(WorkerSlot::is_busy) {
-            let Wake::Event(id, event) = next_event(&mut self.slots, Some(deadline)) else {
-                break;
-            };
-            let slot = &mut self.slots[id];
-            match slot.handle(event) {
-                Ok(SlotEvent::Started(Ok(len))) if len != self.len => slot.kill(),
-                _ => {}
-            }
-            slot.abandon();
-        }
-        (self.slots.iter_mut().filter(|slot| slot.is_busy())).for_each(WorkerSlot::kill);
-        self.slots.iter_mut().for_each(WorkerSlot::abandon);
+    fn queue_of(&mut self, epoch: u64) -> &mut EpochQueue {
+        (self.upcoming.as_mut().filter(|queue| queue.epoch == epoch)).unwrap_or(&mut self.current)
     }
 }
 
@@ -271,13 +285,4 @@ fn next_event(slots: &mut [WorkerSlot], deadline: Option<Instant>) -> Wake {
     let deferred = (slots.iter_mut().enumerate())
         .find_map(|(id, slot)| Some(Wake::Event(id, slot.deferred.pop_front()?)));
     deferred.unwrap_or_else(|| wait(slots, deadline, None))
-}
-
-impl Drop for Dispatcher {
-    fn drop(&mut self) {
-        self.slots.iter_mut().for_each(WorkerSlot::shut_down);
-        self.await_idle();
-        // All are killed before any is waited for.
-        self.slots.iter_mut().for_each(WorkerSlot::kill);
-    }
 }

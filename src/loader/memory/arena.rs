@@ -14,7 +14,7 @@ use crate::sync::lock;
 use crate::sys::process::memory::{Access, Mapping, MemoryFile};
 
 /// A smaller array is not worth a mapping in two processes.
-const SMALLEST: usize = 32 << 10;
+pub(super) const SMALLEST: usize = 32 << 10;
 /// The most segments that the parent is yet to see. Each is an open file, in both processes.
 const MAX_UNSENT: usize = 64;
 /// A free segment is given up when this many requests have had no use for it.
@@ -151,7 +151,7 @@ struct SegmentGuard {
     segment: Option<ArenaSegment>,
     generation: Generation,
     forks: ForkWatch,
-    /// Relaxed: it is read only when the guard is no longer shared.
+    /// Relaxed: only the thread that serves requests changes it, and the last owner reads it.
     is_reusable: AtomicBool,
 }
 
@@ -231,9 +231,7 @@ impl SegmentMut {
         if let Some(arena) = ARENA.get() {
             lock(arena).fallback_reason = Some(reason);
         }
-        let mut copy = Heap::zeroed(size);
-        copy.bytes_mut().copy_from_slice(&self.bytes()[..size]);
-        Err(copy)
+        Err(Heap::copy_of(&self.bytes()[..size]))
     }
 
     /// After this, even if it fails, the mapping may only be read.
@@ -257,6 +255,11 @@ impl FrozenSegment {
 
     pub(super) fn bytes(&self) -> &[u8] {
         self.0.bytes()
+    }
+
+    /// Whether it may be written again: it is not sealed, and no forked process has a view of it.
+    pub(super) fn is_reusable(&self) -> bool {
+        self.0.is_reusable.load(Relaxed) && !self.0.forks.saw_fork()
     }
 
     /// Keeps the segment from being written again, because someone may read it for ever.

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::arena::{FrozenSegment, SegmentMut};
+use super::arena::{FrozenSegment, SegmentMut, SMALLEST};
+use super::argument::ArgumentArray;
 use super::heap::{Heap, ALIGNMENT};
-use super::import::ImportedSegment;
-use crate::process::{Codec, Decoder, Encoder, MessageError};
+use super::import::{ImportedSegment, ImportedSegmentMut};
+use crate::process::{Attachment, Codec, Decoder, Encoder, MessageError};
 
 /// The bytes in `len` items, if a slice can be so long.
 fn size_of_items<T>(len: usize) -> Option<usize> {
@@ -26,7 +27,8 @@ fn size_of_items<T>(len: usize) -> Option<usize> {
 
 /// An array of plain data that is being filled. It derefs to a slice, aligned to 64 bytes.
 ///
-/// In a loader's worker, one of 32 KiB or more lies in shared memory. Any other is on the heap.
+/// In a loader's worker, one of 32 KiB or more lies in shared memory. So may one from
+/// [`Array::into_mut`]. Any other is on the heap.
 ///
 /// ```
 /// use forkpool::loader::{Array, ArrayMut};
@@ -56,7 +58,10 @@ pub struct ArrayMut<T> {
 
 enum StorageMut {
     Heap(Heap),
+    /// In the worker that makes it.
     Shared(SegmentMut),
+    /// In that worker's parent.
+    Imported(ImportedSegmentMut),
 }
 
 impl<T: Pod> ArrayMut<T> {
@@ -83,12 +88,17 @@ impl<T: Pod> ArrayMut<T> {
     #[must_use]
     pub fn for_overwrite(len: usize) -> Self {
         let size = size_of_items::<T>(len).expect("the array is too large");
-        let on_heap = || StorageMut::Heap(Heap::zeroed(size));
+        let on_heap = || StorageMut::Heap(Heap::shareable(size));
         Self {
             memory: SegmentMut::allocate(size).map_or_else(on_heap, StorageMut::Shared),
             size,
             items: PhantomData,
         }
+    }
+
+    /// Keeps the first `len` items.
+    pub(in crate::loader) fn truncate(&mut self, len: usize) {
+        self.size = self.size.min(len * size_of::<T>());
     }
 
     /// Ends the writing, with no copy.
@@ -100,6 +110,7 @@ impl<T: Pod> ArrayMut<T> {
                 Ok(segment) => Storage::Own(Arc::new(segment)),
                 Err(copy) => Storage::Heap(Arc::new(copy)),
             },
+            StorageMut::Imported(segment) => Storage::Imported(Arc::new(segment.freeze())),
         };
         Array {
             memory,
@@ -117,6 +128,7 @@ impl<T: Pod> Deref for ArrayMut<T> {
         let bytes = match &self.memory {
             StorageMut::Heap(heap) => heap.bytes(),
             StorageMut::Shared(segment) => segment.bytes(),
+            StorageMut::Imported(segment) => segment.bytes(),
         };
         bytemuck::cast_slice(&bytes[..self.size])
     }
@@ -125,9 +137,13 @@ impl<T: Pod> Deref for ArrayMut<T> {
 impl<T: Pod> DerefMut for ArrayMut<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
+        if matches!(&self.memory, StorageMut::Imported(segment) if segment.saw_fork()) {
+            self.memory = StorageMut::Heap(Heap::copy_of(bytemuck::cast_slice(self)));
+        }
         let bytes = match &mut self.memory {
             StorageMut::Heap(heap) => heap.bytes_mut(),
             StorageMut::Shared(segment) => segment.bytes_mut(),
+            StorageMut::Imported(segment) => segment.bytes_mut(),
         };
         bytemuck::cast_slice_mut(&mut bytes[..self.size])
     }
@@ -144,6 +160,9 @@ impl<T: Pod> AsMut<[T]> for ArrayMut<T> {
 /// A large one reaches the consumer in shared memory, with no copy. It stays as it is for as long
 /// as you keep it, on any thread, whatever becomes of the worker and the loader. A clone shares the
 /// memory. Make one with [`ArrayMut`], or copy a slice.
+///
+/// Its memory may be mapped read-only, so a write through its pointer, as by numpy or torch, raises
+/// `SIGSEGV`. To write, turn it [`into_mut`](Self::into_mut).
 #[derive(Clone)]
 pub struct Array<T> {
     memory: Storage,
@@ -158,6 +177,28 @@ enum Storage {
     Own(Arc<FrozenSegment>),
     /// In that worker's parent.
     Imported(Arc<ImportedSegment>),
+    /// In a worker that got it in its dataset's argument.
+    Argument(Arc<ArgumentArray>),
+}
+
+impl Storage {
+    /// The storage that an attachment holds, unless it is something else.
+    fn attached(attachment: Attachment) -> Option<Self> {
+        (attachment.downcast().map(Self::Imported))
+            .or_else(|other| other.downcast().map(Self::Heap))
+            .or_else(|other| other.downcast().map(Self::Argument))
+            .ok()
+    }
+
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Heap(heap) => heap.bytes(),
+            Self::Own(segment) => segment.bytes(),
+            Self::Imported(segment) => segment.bytes(),
+            Self::Argument(array) => array.bytes(),
+        }
+    }
 }
 
 impl<T> Array<T> {
@@ -168,12 +209,62 @@ impl<T> Array<T> {
 
     #[inline]
     fn bytes(&self) -> &[u8] {
-        let bytes = match &self.memory {
-            Storage::Heap(heap) => heap.bytes(),
-            Storage::Own(segment) => segment.bytes(),
-            Storage::Imported(import) => import.bytes(),
+        &self.memory.bytes()[..self.size]
+    }
+}
+
+impl<T: Pod> Array<T> {
+    /// Makes it writable: in place if this is its only owner, and otherwise in a copy.
+    ///
+    /// ```
+    /// use forkpool::loader::Array;
+    ///
+    /// let mut pixels = Array::from(&[0.5_f32, 1.0][..]).into_mut();
+    /// pixels.iter_mut().for_each(|x| *x -= 0.5);
+    /// assert_eq!(pixels[..], [0.0, 0.5]);
+    /// ```
+    ///
+    /// After a `fork()`, each process makes its own copy when it next borrows the array mutably. A
+    /// slice or pointer from before the fork still leads to memory that the two may share.
+    #[must_use]
+    pub fn into_mut(self) -> ArrayMut<T> {
+        self.try_into_mut().unwrap_or_else(|array| {
+            let mut copy = ArrayMut::for_overwrite(array.len());
+            copy.copy_from_slice(&array);
+            copy
+        })
+    }
+
+    /// Like [`into_mut`](Self::into_mut), but never copies.
+    ///
+    /// # Errors
+    ///
+    /// The array itself, if it has a clone, here or in its worker; if it is
+    /// [sealed](super::SharedMemory::Sealed); if it was in shared memory across a fork; or if it is
+    /// in shared memory and this is a worker.
+    pub fn try_into_mut(self) -> Result<ArrayMut<T>, Self> {
+        let Self { size, items, .. } = self;
+        let thawed = match self.memory {
+            Storage::Heap(heap) => (Arc::try_unwrap(heap))
+                .map(|heap| StorageMut::Heap(heap.detached()))
+                .map_err(Storage::Heap),
+            Storage::Imported(segment) => (ImportedSegmentMut::new(segment))
+                .map(StorageMut::Imported)
+                .map_err(Storage::Imported),
+            other => Err(other),
         };
-        &bytes[..self.size]
+        match thawed {
+            Ok(memory) => Ok(ArrayMut {
+                memory,
+                size,
+                items,
+            }),
+            Err(memory) => Err(Self {
+                memory,
+                size,
+                items,
+            }),
+        }
     }
 }
 
@@ -238,10 +329,15 @@ like_a_slice!(Array ArrayMut);
 impl<T: Pod> Codec for Array<T> {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
         encoder.put_u64(self.len() as u64);
-        if let (Storage::Own(segment), Some(attachments)) = (&self.memory, &mut encoder.attachments)
-        {
+        let attachment: Option<Attachment> = match &self.memory {
+            Storage::Own(segment) if !encoder.attaches_every_array => Some(segment.clone()),
+            _ if !encoder.attaches_every_array || self.size < SMALLEST => None,
+            Storage::Heap(heap) => Some(heap.clone()),
+            _ => Some(Arc::new(Heap::copy_of(self.bytes()))),
+        };
+        if let (Some(attachment), Some(attachments)) = (attachment, &mut encoder.attachments) {
             let number = attachments.len();
-            attachments.push(segment.clone());
+            attachments.push(attachment);
             encoder.put(&true)?;
             encoder.copy(&number.to_ne_bytes());
         } else {
@@ -258,9 +354,8 @@ impl<T: Pod> Codec for Array<T> {
         let memory = match attachment {
             None => Storage::Heap(Arc::new(Heap::aligning(decoder.take_vec(size)?)?)),
             Some(number) => (decoder.attachments.get(number).cloned())
-                .and_then(|attachment| attachment.downcast::<ImportedSegment>().ok())
-                .filter(|import| size <= import.bytes().len())
-                .map(Storage::Imported)
+                .and_then(Storage::attached)
+                .filter(|memory| size <= memory.bytes().len())
                 .ok_or_else(outside)?,
         };
         Ok(Self {

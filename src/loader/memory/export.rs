@@ -28,19 +28,27 @@ impl SegmentExporter {
     /// Takes back what the parent has released, at the start of a request.
     pub(in crate::loader) fn release(&mut self, releases: SegmentReleases) {
         for (id, is_reusable) in releases.released {
-            let (segment, imports) = self
-                .exported
-                .get_mut(&id)
-                .expect("the segment was exported");
-            if !is_reusable {
-                segment.forbid_reuse();
-            }
-            *imports -= 1;
-            if *imports == 0 {
-                self.exported.remove(&id);
-            }
+            self.release_one(id, is_reusable);
         }
         Arena::open().begin_request(releases.quota);
+    }
+
+    fn release_one(&mut self, id: SegmentId, is_reusable: bool) {
+        let (segment, imports) = (self.exported.get_mut(&id)).expect("the segment was exported");
+        if !is_reusable {
+            segment.forbid_reuse();
+        }
+        *imports -= 1;
+        if *imports == 0 {
+            self.exported.remove(&id);
+        }
+    }
+
+    /// Has `send` send the bytes of segments that the parent could not map, and gives those up.
+    pub(in crate::loader) fn copy(&mut self, ids: &[SegmentId], send: impl FnOnce(&[&[u8]])) {
+        let segments: Vec<_> = ids.iter().map(|id| self.exported[id].0.bytes()).collect();
+        send(&segments);
+        ids.iter().for_each(|&id| self.release_one(id, false));
     }
 
     /// Has `send` tell the parent of a batch's arrays, if there is anything to tell. After an
@@ -56,8 +64,11 @@ impl SegmentExporter {
         let mut update = SegmentUpdate::default();
         let mut files = Vec::new();
         let mut arena = Arena::open();
-        for id in segments.iter().map(|segment| segment.id()) {
-            update.exported.push(id);
+        for segment in &segments {
+            // With only these two owners, the batch and this list, nobody here will read it again.
+            let is_exclusive = Arc::strong_count(segment) == 2 && segment.is_reusable();
+            let id = segment.id();
+            update.exported.push((id, is_exclusive));
             if let Some(file) = arena.unsent.remove(&id) {
                 update.new.push(id);
                 files.push(file);

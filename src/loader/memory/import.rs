@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
+use super::heap::Heap;
 use super::protocol::{Quota, SegmentId, SegmentReleases, SegmentUpdate, SharedMemory};
 use crate::fork::watch::ForkWatch;
 use crate::fork::Generation;
@@ -60,32 +61,36 @@ impl MemoryBudget {
     }
 }
 
-/// A segment, mapped to be read.
+/// A worker's segment, mapped in this process.
 struct MappedSegment {
     mapping: Mapping,
     budget: Arc<MemoryBudget>,
     is_orphan: AtomicBool,
+    /// Whether the consumer has written to it, after which the mapping stays writable.
+    is_writable: AtomicBool,
 }
 
 impl MappedSegment {
-    fn map(fd: OwnedFd, budget: &Arc<MemoryBudget>) -> Result<Self, MessageError> {
+    /// `None` if there is no room to map it.
+    fn map(fd: OwnedFd, budget: &Arc<MemoryBudget>) -> Result<Option<Self>, MessageError> {
         let access = match budget.mode {
             SharedMemory::Sealed => Access::Sealed,
             SharedMemory::Reused | SharedMemory::Off => Access::Read,
         };
         let refused = |error| MessageError::malformed(format!("a segment is unusable: {error}"));
         let file = MemoryFile::received(fd, access).map_err(refused)?;
-        let mapping = file.map(access).map_err(|error| match error.kind() {
-            std::io::ErrorKind::OutOfMemory => MessageError::OutOfMemory { size: file.size() },
-            _ => refused(error),
-        })?;
+        let mapping = match file.map(access) {
+            Err(error) if error.kind() == std::io::ErrorKind::OutOfMemory => return Ok(None),
+            mapping => mapping.map_err(refused)?,
+        };
         SEGMENTS.fetch_add(1, Relaxed);
         budget.live_segments.fetch_add(1, Relaxed);
-        Ok(Self {
+        Ok(Some(Self {
             mapping,
             budget: budget.clone(),
             is_orphan: AtomicBool::new(false),
-        })
+            is_writable: AtomicBool::new(false),
+        }))
     }
 
     /// Charges the segment to the loader, as its worker no longer counts it.
@@ -114,6 +119,69 @@ pub(super) struct ImportedSegment {
     releases: Arc<ReleaseQueue>,
     generation: Generation,
     forks: ForkWatch,
+    /// Whether the worker kept no array over the segment, and sent no other.
+    is_exclusive: bool,
+}
+
+/// Takes the place of a segment that could not be mapped, until its bytes have been copied.
+struct UnmappedSegment(SegmentId);
+
+/// The segments of a batch that the worker has to send as bytes.
+pub(in crate::loader) fn unmapped_segments(attachments: &[Attachment]) -> Vec<SegmentId> {
+    let id = |attachment: &Attachment| Some(attachment.downcast_ref::<UnmappedSegment>()?.0);
+    attachments.iter().filter_map(id).collect()
+}
+
+/// Puts the bytes of [`unmapped_segments`] in their places.
+pub(in crate::loader) fn attach_copies(
+    attachments: &mut [Attachment],
+    copies: Vec<Vec<u8>>,
+) -> Result<(), MessageError> {
+    let unmapped = (attachments.iter_mut()).filter(|each| each.is::<UnmappedSegment>());
+    for (attachment, bytes) in unmapped.zip(copies) {
+        *attachment = Arc::new(Heap::aligning(bytes)?);
+    }
+    Ok(())
+}
+
+/// An imported segment that the consumer may write to.
+pub(super) struct ImportedSegmentMut(ImportedSegment);
+
+impl ImportedSegmentMut {
+    /// Gives the segment back if another array or another process may read it.
+    pub(super) fn new(segment: Arc<ImportedSegment>) -> Result<Self, Arc<ImportedSegment>> {
+        let segment = Arc::try_unwrap(segment)?;
+        let view = &segment.view;
+        if segment.is_exclusive
+            && !segment.forks.saw_fork()
+            && (view.is_writable.load(Relaxed) || view.mapping.allow_writes().is_ok())
+        {
+            view.is_writable.store(true, Relaxed);
+            return Ok(Self(segment));
+        }
+        Err(Arc::new(segment))
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        self.0.bytes()
+    }
+
+    /// Whether a fork has given another process a view of it, so that neither may write.
+    #[inline]
+    pub(super) fn saw_fork(&self) -> bool {
+        self.0.forks.saw_fork()
+    }
+
+    pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
+        let mapping = &self.0.view.mapping;
+        // SAFETY: `new` made the mapping writable, and found that this is the only array over it in
+        // any process. The worker does not touch it until `self` is dropped.
+        unsafe { std::slice::from_raw_parts_mut(mapping.start(), mapping.size()) }
+    }
+
+    pub(super) fn freeze(self) -> ImportedSegment {
+        self.0
+    }
 }
 
 impl ImportedSegment {
@@ -139,7 +207,8 @@ impl Drop for ImportedSegment {
 pub(in crate::loader) struct SegmentImporter {
     budget: Arc<MemoryBudget>,
     /// Kept between batches, because mapping a segment anew costs a fault for every few pages.
-    views: BTreeMap<SegmentId, Arc<MappedSegment>>,
+    /// One that could not be mapped is `None`.
+    views: BTreeMap<SegmentId, Option<Arc<MappedSegment>>>,
     releases: Arc<ReleaseQueue>,
     /// The segments of the batch that comes next.
     imports: Vec<Attachment>,
@@ -164,7 +233,8 @@ impl SegmentImporter {
         }
     }
 
-    /// Maps the new segments, and closes their files.
+    /// Maps the new segments, and closes their files. Files are missing from the end of the list
+    /// if this process was at its limit of open files.
     pub(in crate::loader) fn accept(
         &mut self,
         update: SegmentUpdate,
@@ -172,25 +242,41 @@ impl SegmentImporter {
     ) -> Result<(), MessageError> {
         let unknown = || MessageError::malformed("it names a segment wrongly");
         for id in &update.retired {
-            self.views.remove(id).ok_or_else(unknown)?.orphan();
+            let view = self.views.remove(id).ok_or_else(unknown)?;
+            view.inspect(|view| view.orphan());
         }
-        for (id, file) in update.new.into_iter().zip(files) {
+        let (mut files, mut fallback_reason) = (files.into_iter(), update.fallback_reason);
+        for id in update.new {
             if self.views.contains_key(&id) {
                 return Err(unknown());
             }
-            (self.views).insert(id, Arc::new(MappedSegment::map(file, &self.budget)?));
+            let view = match files.next() {
+                Some(file) => {
+                    MappedSegment::map(file, &self.budget)?.ok_or("mappings or addresses")
+                }
+                None => Err("open files"),
+            };
+            if let Err(resource) = view {
+                fallback_reason = Some(format!("the consumer is at its limit of {resource}"));
+            }
+            self.views.insert(id, view.ok().map(Arc::new));
         }
         self.imports.clear();
-        for id in update.exported {
-            self.imports.push(Arc::new(ImportedSegment {
-                id,
-                view: self.views.get(&id).ok_or_else(unknown)?.clone(),
-                releases: self.releases.clone(),
-                generation: Generation::current(),
-                forks: ForkWatch::start(),
-            }));
+        for (id, is_exclusive) in update.exported {
+            self.imports
+                .push(match self.views.get(&id).ok_or_else(unknown)? {
+                    None => Arc::new(UnmappedSegment(id)),
+                    Some(view) => Arc::new(ImportedSegment {
+                        id,
+                        view: view.clone(),
+                        releases: self.releases.clone(),
+                        generation: Generation::current(),
+                        forks: ForkWatch::start(),
+                        is_exclusive,
+                    }),
+                });
         }
-        if let Some(reason) = update.fallback_reason {
+        if let Some(reason) = fallback_reason {
             if !self.budget.has_warned.swap(true, Relaxed) {
                 log::warn!(target: "forkpool", "large arrays are copied through a socket: {reason}");
             }
@@ -205,7 +291,7 @@ impl SegmentImporter {
 
 impl Drop for SegmentImporter {
     fn drop(&mut self) {
-        self.views.values().for_each(|view| view.orphan());
+        self.views.values().flatten().for_each(|view| view.orphan());
     }
 }
 
@@ -229,7 +315,7 @@ mod tests {
         let mut importer = SegmentImporter::new(Arc::new(MemoryBudget::new(mode, None, 1)));
         let update = SegmentUpdate {
             new: vec![7],
-            exported: vec![exported],
+            exported: vec![(exported, true)],
             ..SegmentUpdate::default()
         };
         let files = vec![file.as_fd().try_clone_to_owned().unwrap()];

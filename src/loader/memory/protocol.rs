@@ -17,7 +17,7 @@ pub enum SharedMemory {
 }
 
 /// A segment's name within its worker. None is used twice.
-pub(super) type SegmentId = u64;
+pub(in crate::loader) type SegmentId = u64;
 
 /// How much a worker may hold.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,8 +42,8 @@ pub(in crate::loader) struct SegmentUpdate {
     pub(super) retired: Vec<SegmentId>,
     /// The segments whose descriptors come along.
     pub(super) new: Vec<SegmentId>,
-    /// The segment of each of the batch's attachments.
-    pub(super) exported: Vec<SegmentId>,
+    /// The segment of each of the batch's attachments, and whether the consumer may write to it.
+    pub(super) exported: Vec<(SegmentId, bool)>,
     /// Why a large array is not in shared memory.
     pub(super) fallback_reason: Option<String>,
 }

@@ -47,16 +47,19 @@ pub(crate) enum FrameKind {
     Panic,
     /// To the worker: its new share of the cores.
     ThreadShare,
+    /// With descriptors, a worker's spool. Otherwise it concerns only the spool's reader.
+    Spool,
 }
 
 impl FrameKind {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Hello,
         Self::Call,
         Self::Message,
         Self::Log,
         Self::Panic,
         Self::ThreadShare,
+        Self::Spool,
     ];
 }
 
@@ -76,6 +79,13 @@ pub(crate) struct Header {
 }
 
 impl Header {
+    /// A whole frame, which only wakes the reader of a spool.
+    pub(crate) const WAKE: Self = Self {
+        kind: FrameKind::Spool,
+        length: 0,
+        descriptors: 0,
+    };
+
     /// The header for `body`, unless the receiver would refuse it.
     pub(crate) fn new(
         kind: FrameKind,
@@ -152,6 +162,8 @@ pub(crate) struct FrameReader {
     consumed: usize,
     descriptors: VecDeque<OwnedFd>,
     partial: Option<PartialFrame>,
+    /// Whether a frame that lost its last descriptors, to the limit of open files, is still handed out.
+    pub(crate) tolerates_loss: bool,
 }
 
 /// A frame whose payload is still arriving, straight into its own allocation.
@@ -173,7 +185,13 @@ impl FrameReader {
             consumed: 0,
             descriptors: VecDeque::new(),
             partial: None,
+            tolerates_loss: false,
         }
+    }
+
+    /// How many descriptors have arrived for frames that are yet to be handed out.
+    pub(crate) fn descriptor_count(&self) -> usize {
+        self.descriptors.len()
     }
 
     pub(crate) fn set_limit(&mut self, limit: usize) {
@@ -198,7 +216,10 @@ impl FrameReader {
             return Ok(count);
         }
         self.buffer.drain(..std::mem::take(&mut self.consumed));
-        let room = BUFFER_SIZE - self.buffer.len();
+        // Reading past a header that was cut short could bring the next frame's descriptors, which
+        // would be taken for any that this frame has lost.
+        let is_cut = self.tolerates_loss && (1..HEADER_SIZE).contains(&self.buffer.len());
+        let room = if is_cut { HEADER_SIZE } else { BUFFER_SIZE } - self.buffer.len();
         receive(&mut self.buffer, room, &mut self.descriptors)
     }
 
@@ -243,8 +264,8 @@ impl FrameReader {
         } else {
             Decoder::new(payload)
         };
-        let count = usize::from(header.descriptors);
-        if count > self.descriptors.len() {
+        let count = usize::from(header.descriptors).min(self.descriptors.len());
+        if count < header.descriptors.into() && !self.tolerates_loss {
             return Err(MessageError::DescriptorsLost);
         }
         let descriptors = self.descriptors.drain(..count).collect();

@@ -1,15 +1,17 @@
 //! The worker's end of the channel. It blocks: the parent is the side with deadlines.
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
 use super::logger::LogForwarder;
 use super::sender::{give_up, FrameSender};
 use super::stdout::StdoutFlusher;
-use crate::process::channel::frame::{FrameKind, FrameReader, Header, Message};
+use crate::process::channel::frame::{FrameKind, Header, Message};
 use crate::process::channel::spin::Spinner;
 use crate::process::channel::thread_share;
 use crate::process::error::MessageError;
+use crate::process::spool::{drain_stderr, ChannelReader, Lane, SpoolFile};
 use crate::process::wire::{Encoder, Wire};
 use crate::sys::process::current;
 use crate::sys::process::socket::Blocking;
@@ -19,7 +21,7 @@ pub struct Link {
     sender: &'static FrameSender,
     log_forwarder: LogForwarder,
     stdout: StdoutFlusher,
-    reader: FrameReader,
+    reader: ChannelReader,
     spinner: Spinner,
     message_limit: usize,
 }
@@ -30,7 +32,7 @@ impl Link {
             sender,
             log_forwarder: LogForwarder::install(sender),
             stdout: StdoutFlusher::new(),
-            reader: FrameReader::new(0),
+            reader: ChannelReader::new(0),
             spinner: Spinner::default(),
             message_limit: 0,
         }
@@ -38,7 +40,7 @@ impl Link {
 
     pub(super) fn configure(&mut self, message_limit: usize, log_level: usize) {
         self.message_limit = message_limit;
-        self.reader.set_limit(message_limit);
+        self.reader.socket.set_limit(message_limit);
         self.log_forwarder.set_level(log_level);
     }
 
@@ -93,10 +95,22 @@ impl Link {
                         message.body.finish().unwrap_or_else(|error| give_up(error));
                     thread_share::apply(threads, &names);
                 }
+                Some((FrameKind::Spool, message)) => self.attach(message.descriptors),
                 Some((found, _)) => give_up(format_args!("expected {kind:?}, and got {found:?}")),
                 None => self.fill(),
             }
         }
+    }
+
+    /// Takes up the spool, given its file and the read end of our standard error.
+    fn attach(&mut self, descriptors: Vec<OwnedFd>) {
+        let Ok([file, stderr]) = <[OwnedFd; 2]>::try_from(descriptors) else {
+            give_up(MessageError::DescriptorsLost);
+        };
+        let spool = Arc::new(SpoolFile::open(file).unwrap_or_else(|error| give_up(error)));
+        self.reader.attach(spool.clone(), Lane::ToWorker);
+        self.sender.attach(spool.clone());
+        drain_stderr(spool, stderr);
     }
 
     fn fill(&mut self) {

@@ -2,12 +2,13 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use crate::fork::Generation;
 use crate::process::channel::frame::{FrameKind, Header};
 use crate::process::channel::writer::FrameWriter;
 use crate::process::error::{is_hang_up, MessageError};
+use crate::process::spool::{Lane, Route, SpoolFile, SpoolWriter};
 use crate::process::wire::Encoder;
 use crate::sync::lock;
 use crate::sys;
@@ -31,7 +32,7 @@ pub(super) struct FrameSender {
     pub(super) group: ProcessGroup,
     /// A child that the function forks must keep off the channel, and off this lock.
     generation: Generation,
-    writing: Mutex<()>,
+    writing: Mutex<SpoolWriter>,
 }
 
 impl FrameSender {
@@ -40,8 +41,13 @@ impl FrameSender {
             socket,
             group: ProcessGroup::current(),
             generation: Generation::current(),
-            writing: Mutex::new(()),
+            writing: Mutex::default(),
         }
+    }
+
+    /// From now on, frames that the socket has no room for wait in `spool`.
+    pub(super) fn attach(&self, spool: Arc<SpoolFile>) {
+        lock(&self.writing).attach(spool, Lane::ToParent);
     }
 
     pub(super) fn is_inherited(&self) -> bool {
@@ -58,11 +64,41 @@ impl FrameSender {
         if self.is_inherited() {
             return Ok(());
         }
-        let header = Header::new(kind, body, descriptors.len(), usize::MAX)?.to_bytes();
+        let header = Header::new(kind, body, descriptors.len(), usize::MAX)?;
+        let mut spool = lock(&self.writing);
+        match spool.route(&self.socket, header, body) {
+            Route::Spooled => Ok(()),
+            Route::SpooledUnannounced => self.write(Header::WAKE, &Encoder::default(), &[], true),
+            Route::Socket => {
+                // Rather than wait to send descriptors, a loader's worker spools a copy of the bytes.
+                self.write(header, body, descriptors, !spool.is_attached())?;
+                spool.count_sent();
+                Ok(())
+            }
+        }
+    }
+
+    /// Writes a frame to the socket. Unless `is_patient`, a full socket refuses descriptors.
+    fn write(
+        &self,
+        header: Header,
+        body: &Encoder<'_>,
+        descriptors: &[BorrowedFd<'_>],
+        is_patient: bool,
+    ) -> Result<(), MessageError> {
+        let header = header.to_bytes();
         let mut frame = FrameWriter::frame(&header, body, descriptors);
-        let _writing = lock(&self.writing);
         while !frame.is_sent() {
-            match frame.send_some(&self.socket, Blocking::Yes) {
+            let blocking = match is_patient || frame.descriptors.is_empty() {
+                true => Blocking::Yes,
+                false => Blocking::No,
+            };
+            match frame.send_some(&self.socket, blocking) {
+                Err(error)
+                    if error.kind() == io::ErrorKind::WouldBlock && blocking == Blocking::No =>
+                {
+                    return Err(MessageError::DescriptorsLost);
+                }
                 Ok(()) => {}
                 // The descriptors were refused, and so the first byte with them.
                 Err(error) if !frame.descriptors.is_empty() && !is_hang_up(&error) => {

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
+use crate::process::spool::StderrSpool;
 use crate::sys::process::descriptor::{self, stderr, StderrSink};
 use crate::sys::process::poll::{poll, PollFd};
 
@@ -21,6 +22,8 @@ const WRITE_SIZE: usize = libc::PIPE_BUF;
 pub(super) struct StderrRelay {
     /// `None` after the end of the file.
     pipe: Option<OwnedFd>,
+    /// What the worker has moved out of the pipe, if it can.
+    pub(super) spool: Option<StderrSpool>,
     forward: bool,
     /// Read, and not yet passed on.
     pending: Vec<u8>,
@@ -31,10 +34,15 @@ impl StderrRelay {
     pub(super) fn new(pipe: OwnedFd, forward: bool) -> Self {
         Self {
             pipe: Some(pipe),
+            spool: None,
             forward,
             pending: Vec::new(),
             tail: VecDeque::new(),
         }
+    }
+
+    pub(super) fn pipe(&self) -> Option<BorrowedFd<'_>> {
+        self.pipe.as_ref().map(AsFd::as_fd)
     }
 
     /// What to wait for before the next [`Self::pump`].
@@ -66,6 +74,7 @@ impl StderrRelay {
 
     /// Reads what a worker that is dead or doomed has left, and returns the tail.
     pub(super) fn finish(&mut self) -> String {
+        self.spool.iter().for_each(StderrSpool::break_lock);
         // The bound is for a descendant that left the group, and goes on writing.
         for _ in 0..16 {
             if !self.read() {
@@ -81,7 +90,12 @@ impl StderrRelay {
     /// Says whether there was anything to read.
     fn read(&mut self) -> bool {
         let Some(pipe) = &self.pipe else { return false };
-        match descriptor::read(pipe.as_fd(), &mut self.pending, READ_SIZE) {
+        let read_pipe = |buffer: &mut _| descriptor::read(pipe.as_fd(), buffer, READ_SIZE);
+        let read = match &mut self.spool {
+            Some(spool) => spool.read(&mut self.pending, read_pipe),
+            None => read_pipe(&mut self.pending),
+        };
+        match read {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => false,
             Ok(0) | Err(_) => {
                 self.pipe = None;
@@ -119,5 +133,6 @@ impl StderrRelay {
         }
         let kept = if self.forward { rest.len() } else { 0 };
         self.pending.drain(..self.pending.len() - kept);
+        self.pending.shrink_to(kept.max(2 * READ_SIZE));
     }
 }

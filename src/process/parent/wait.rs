@@ -10,6 +10,9 @@ use crate::sys::process::poll::{poll, PollFd};
 /// A shorter absence is not worth a system call for each worker.
 const SHORTEST_ABSENCE: Duration = Duration::from_millis(1);
 
+/// Once one round of reads has brought this many descriptors, the other workers wait for the next.
+const MAX_RECEIVED_DESCRIPTORS: usize = 64;
+
 /// Why [`wait`] returned.
 #[derive(Debug)]
 pub(crate) enum Wake {
@@ -63,8 +66,13 @@ pub(crate) fn wait(
             until,
         );
 
+        let mut received = 0;
         for (worker, seen) in workers.iter_mut().zip(interests.chunks_exact(3)) {
             worker.as_mut().advance([seen[0], seen[1], seen[2]]);
+            received += worker.as_mut().received_descriptors();
+            if received >= MAX_RECEIVED_DESCRIPTORS {
+                break;
+            }
         }
         if let Some(time) = suspension(until.map(|until| until.max(now))) {
             (workers.iter_mut()).for_each(|worker| worker.as_mut().postpone(time));

@@ -22,6 +22,9 @@ pub struct Encoder<'a> {
     /// `None` unless the sender can carry them.
     #[cfg(feature = "loader")]
     pub(crate) attachments: Option<Vec<super::Attachment>>,
+    /// Whether large arrays are attached even if they are not in shared memory yet.
+    #[cfg(feature = "loader")]
+    pub(crate) attaches_every_array: bool,
 }
 
 impl<'a> Encoder<'a> {

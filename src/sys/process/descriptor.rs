@@ -202,3 +202,10 @@ impl Drop for KillOnExit {
         let _ = self.set(libc::F_SETFL, 0);
     }
 }
+/// Gives a new close-on-exec descriptor a number above [`CHANNEL`].
+pub(super) fn move_above_channel(fd: OwnedFd) -> io::Result<OwnedFd> {
+    if fd.as_raw_fd() > CHANNEL {
+        return Ok(fd);
+    }
+    Ok(rustix::io::fcntl_dupfd_cloexec(fd, CHANNEL + 1)?)
+}

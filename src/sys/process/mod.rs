@@ -9,13 +9,14 @@ pub(crate) mod descriptor;
 pub(crate) mod hooks;
 pub(crate) mod image;
 pub(crate) mod large_stack;
-#[cfg(feature = "loader")]
+#[cfg_attr(not(feature = "loader"), allow(dead_code))]
 pub(crate) mod memory;
 pub(crate) mod memory_limit;
 pub(crate) mod poll;
 pub(crate) mod signal;
 pub(crate) mod socket;
 pub(crate) mod spawn;
+pub(crate) mod spool;
 
 use std::io;
 

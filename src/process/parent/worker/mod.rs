@@ -1,6 +1,7 @@
 //! The parent's handle to one worker process. Nothing here blocks, unless it says so.
 
 mod events;
+mod spool;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -11,12 +12,13 @@ use super::deadline::{suspension, Deadline};
 use super::launcher::{launch, LaunchedProcess, Launcher};
 use super::send_queue::{Remainder, SendQueue};
 use super::stderr::StderrRelay;
-use crate::process::channel::frame::{FrameKind, FrameReader, Header, Message};
+use crate::process::channel::frame::{FrameKind, Header, Message};
 use crate::process::channel::handshake::{self, WorkerConfig};
 use crate::process::channel::log_record;
 use crate::process::channel::spin::Spinner;
 use crate::process::error::{Death, Failure, MessageError, Panic, StartError};
 use crate::process::registry::{fingerprint, Declaration};
+use crate::process::spool::{ChannelReader, SpoolWriter};
 use crate::process::wire::Encoder;
 use crate::sys::process::child::{Child, Status};
 use crate::sys::process::descriptor::KillOnExit;
@@ -43,6 +45,9 @@ pub(crate) struct SpawnOptions {
     pub(crate) memory_limit: Option<u64>,
     /// Whether what the worker prints goes to our standard output and error.
     pub(crate) forward_output: bool,
+    /// Whether the worker is to run ahead while we are busy. It then gets a spool, and its messages
+    /// arrive even if some of their descriptors do not.
+    pub(crate) runs_ahead: bool,
 }
 
 impl Default for SpawnOptions {
@@ -54,6 +59,7 @@ impl Default for SpawnOptions {
             message_limit: 1 << 30,
             memory_limit: None,
             forward_output: true,
+            runs_ahead: false,
         }
     }
 }
@@ -101,10 +107,11 @@ pub(crate) struct Worker {
     is_held: bool,
     /// When `wait` gives up on its next message.
     deadline: Deadline,
-    reader: FrameReader,
+    reader: ChannelReader,
     /// Frames that the last look at a deadline took from `reader`, and that are yet to be handled.
     read_ahead: VecDeque<(FrameKind, Message)>,
     send_queue: SendQueue,
+    spool: SpoolWriter,
     stderr: StderrRelay,
     message_limit: usize,
     log_level: usize,
@@ -151,8 +158,9 @@ impl Worker {
             is_held: false,
             deadline: Deadline::default(),
             read_ahead: VecDeque::new(),
-            reader: FrameReader::new(config.message_limit),
+            reader: ChannelReader::new(config.message_limit),
             send_queue: SendQueue::default(),
+            spool: SpoolWriter::default(),
             stderr: StderrRelay::new(stderr, options.forward_output),
             message_limit: config.message_limit,
             log_level: config.log_level,
@@ -166,6 +174,10 @@ impl Worker {
                 &[],
             )
             .expect("a hello is small");
+        if options.runs_ahead {
+            worker.reader.socket.tolerates_loss = true;
+            worker.attach_spool();
+        }
         log::debug!(target: "forkpool", "started worker {}", worker.pid());
         Ok(worker)
     }
@@ -195,6 +207,13 @@ impl Worker {
     /// Time for which this process is stopped during that wait does not count.
     pub(crate) fn set_timeout(&mut self, timeout: Option<Duration>) {
         self.deadline = Deadline::after(timeout);
+    }
+
+    /// Clears the timeout, and gives what was left of it.
+    #[cfg_attr(not(feature = "loader"), allow(dead_code))]
+    pub(crate) fn take_timeout(&mut self) -> Option<Duration> {
+        let deadline = std::mem::take(&mut self.deadline).instant()?;
+        Some(deadline.saturating_duration_since(Instant::now()))
     }
 
     /// Puts off the worker's deadline, and that of its start, by time that was not its own.
@@ -273,8 +292,8 @@ impl Worker {
     /// Sends a message to the function that is running.
     ///
     /// What the socket does not take now is sent during [`wait`](super::wait), so any number may be
-    /// in flight. An error means that the message is too large, and that nothing was sent. Any
-    /// other failure, a dead worker included, comes as an [`Event`].
+    /// in flight. An error means that the message is too large or its descriptors were refused,
+    /// and that nothing was sent. Any other failure, a dead worker included, comes as an [`Event`].
     #[cfg_attr(not(feature = "loader"), allow(dead_code))]
     pub(crate) fn send(
         &mut self,
@@ -306,11 +325,10 @@ impl Worker {
             self.push(FrameKind::Log, &Encoder::of(&level)?, &[])?;
         }
         if self.is_live() {
-            if let Err(error) =
-                self.send_queue
-                    .push(&self.channel, header, body, descriptors, decide)
-            {
-                self.fail(Failure::Broken(error));
+            match self.send_frame(header, body, descriptors, decide) {
+                Ok(()) => {}
+                Err(error @ MessageError::DescriptorsLost) => return Err(error),
+                Err(error) => self.fail(Failure::Broken(error)),
             }
         }
         Ok(())

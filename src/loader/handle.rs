@@ -1,0 +1,233 @@
+//! The loader itself: what lasts from one epoch to the next.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::dataset::{Dataset, DatasetError};
+use super::dispatch::{Dispatcher, WorkerSpec};
+use super::error::LoadError;
+use super::fetcher::{attempt, Fetcher};
+use super::memory::MemoryBudget;
+use super::order::{self, BatchPlan, Sampler};
+use super::protocol::BatchError;
+use super::skip::SkippedSample;
+use crate::fork::ForkLocal;
+use crate::process::Decoder;
+
+type Build<B> = Box<dyn Fn(Decoder) -> Result<Dataset<B>, DatasetError> + Send>;
+
+/// The functions that give batches of type `B`, in the caller or from a worker.
+pub(super) struct BatchFns<B> {
+    /// Builds the dataset here, from its argument.
+    pub(super) build: Build<B>,
+    /// Reads what a worker sent.
+    pub(super) decode: Box<dyn Fn(Decoder) -> Result<B, BatchError> + Send>,
+}
+
+/// The user's functions that run in the caller.
+#[derive(Default)]
+pub(super) struct CallerFns {
+    pub(super) sampler: Option<Sampler>,
+    pub(super) report_skipped: Option<Box<dyn FnMut(SkippedSample) + Send>>,
+}
+
+/// Loads batches of type `B`, an epoch at a time. See the [module](super) for an example.
+///
+/// Dropping it ends its workers. In a forked child it leaves the parent's workers alone, and starts
+/// its own.
+pub struct Loader<B> {
+    pub(super) spec: Arc<WorkerSpec>,
+    pub(super) batch_fns: BatchFns<B>,
+    pub(super) caller_fns: CallerFns,
+    len: Option<usize>,
+    pub(super) backend: ForkLocal<Backend<B>>,
+    /// Workers that are not persistent, and were started early for the next epoch.
+    next_workers: ForkLocal<Dispatcher>,
+    /// Outlives the workers, as the batches that they made may.
+    budget: ForkLocal<Arc<MemoryBudget>>,
+    /// Whether the backend is as `start` left it: ready for epoch 0.
+    is_unused: bool,
+}
+
+/// Where the dataset runs.
+pub(super) enum Backend<B> {
+    /// With the rest of the epoch's plan, which a stream lacks.
+    Caller(Fetcher<B>, Option<BatchPlan>),
+    Workers(Box<Dispatcher>),
+}
+
+impl<B> Loader<B> {
+    pub(super) fn start(
+        spec: WorkerSpec,
+        batch_fns: BatchFns<B>,
+        caller_fns: CallerFns,
+    ) -> Result<Self, LoadError> {
+        let mut loader = Self {
+            spec: Arc::new(spec),
+            batch_fns,
+            caller_fns,
+            len: None,
+            backend: ForkLocal::new(),
+            next_workers: ForkLocal::new(),
+            budget: ForkLocal::new(),
+            is_unused: true,
+        };
+        let backend;
+        (backend, loader.len) = if loader.spec.settings.workers == 0 {
+            loader.build_here(0)?
+        } else {
+            let mut dispatcher = loader.new_dispatcher();
+            let len = dispatcher.await_length()?;
+            (Backend::Workers(Box::new(dispatcher)), len)
+        };
+        loader.backend.get_or_init(|| backend);
+        if loader.len.is_none() {
+            loader.spec.settings.check_for_stream()?;
+        }
+        Ok(loader)
+    }
+
+    /// The number of samples in the dataset, for all ranks together, or `None` for a stream.
+    pub fn sample_count(&self) -> Option<usize> {
+        self.len
+    }
+
+    /// The number of batches that this rank gets in an epoch, or `None` for a stream or with a
+    /// batch sampler.
+    pub fn batch_count(&self) -> Option<usize> {
+        let len = self.len.filter(|_| self.caller_fns.sampler.is_none())?;
+        Some(self.spec.settings.batch_count(len))
+    }
+
+    /// Begins `epoch` at batch number `first`, and forgets any earlier one.
+    pub(super) fn begin(&mut self, epoch: u64, first: usize) -> Result<(), LoadError> {
+        let plan = self.plan(epoch, first)?;
+        let settings = &self.spec.settings;
+        // The dataset that `start` built serves epoch 0 only, as it may have used that epoch's seed.
+        let is_fresh = std::mem::take(&mut self.is_unused) && epoch == 0;
+        let kept = (self.backend.take()).filter(|_| is_fresh || settings.persistent);
+        let backend = match kept {
+            Some(backend) => backend,
+            None if settings.workers > 0 => Backend::Workers(Box::new(self.new_dispatcher())),
+            None => {
+                let (backend, len) = self.build_here(epoch)?;
+                LoadError::check_length(None, self.len, len)?;
+                backend
+            }
+        };
+        match self.backend.get_mut_or_init(|| backend) {
+            Backend::Caller(_, rest) => *rest = plan,
+            Backend::Workers(dispatcher) => dispatcher.begin(epoch, first, plan),
+        }
+        Ok(())
+    }
+
+    /// Whether an epoch has ever been begun.
+    pub(super) fn has_begun(&self) -> bool {
+        !self.is_unused
+    }
+
+    /// Has the workers start on `epoch` once the current one has nothing more for them. Call it
+    /// after each batch, with what the last call returned: whether `epoch` has been given to them.
+    pub(super) fn prefetch_epoch(&mut self, epoch: u64, is_given: bool) -> bool {
+        let Some(Backend::Workers(dispatcher)) = self.backend.get_mut() else {
+            return is_given;
+        };
+        if self.len.is_none() {
+            // The end of a stream shows only in a reply, which is not otherwise read this early.
+            dispatcher.poll_events();
+        }
+        if is_given || !dispatcher.has_requested_all() {
+            return is_given;
+        }
+        // An error here comes again, in its place, when the epoch begins.
+        let Ok(plan) = self.plan(epoch, 0) else {
+            return true;
+        };
+        if !self.spec.settings.persistent {
+            let mut next = self.new_dispatcher();
+            next.begin(epoch, 0, plan);
+            // The system may have room for all the workers once the old ones are gone.
+            if next.has_all_workers() {
+                self.next_workers.get_or_init(|| next);
+            }
+        } else if let Some(Backend::Workers(dispatcher)) = self.backend.get_mut() {
+            dispatcher.queue_epoch(epoch, plan);
+        }
+        true
+    }
+
+    /// Begins the epoch after one that ran to its end, with whatever has been prefetched of it.
+    pub(super) fn begin_next(&mut self, epoch: u64) -> Result<(), LoadError> {
+        if let Some(mut next) = self.next_workers.take() {
+            next.poll_events();
+            self.backend
+                .get_or_init(|| Backend::Workers(Box::new(next)));
+            return Ok(());
+        }
+        if let Some(Backend::Workers(dispatcher)) = self.backend.get_mut() {
+            if dispatcher.begin_queued_epoch() {
+                return Ok(());
+            }
+        }
+        self.begin(epoch, 0)
+    }
+
+    /// Ends an epoch all of whose batches have been delivered.
+    pub(super) fn finish_epoch(&mut self) {
+        if !self.spec.settings.persistent {
+            self.backend.take();
+        }
+    }
+
+    /// Ends an epoch at any point, and discards what has been prefetched.
+    pub(super) fn abandon_epoch(&mut self) {
+        self.next_workers.take();
+        self.finish_epoch();
+        match self.backend.get_mut() {
+            Some(Backend::Caller(_, plan)) => *plan = None,
+            Some(Backend::Workers(dispatcher)) => dispatcher.abandon(),
+            None => {}
+        }
+    }
+
+    fn plan(&mut self, epoch: u64, first: usize) -> Result<Option<BatchPlan>, LoadError> {
+        let settings = &self.spec.settings;
+        Ok(match (self.len, &mut self.caller_fns.sampler) {
+            (None, _) => None,
+            (Some(len), Some(sample)) => Some(order::sampled(settings, sample(len, epoch), first)),
+            (Some(len), None) => Some(order::plan(settings, len, settings.seeds(epoch), first)?),
+        })
+    }
+
+    fn new_dispatcher(&self) -> Dispatcher {
+        let settings = &self.spec.settings;
+        let budget = self.budget.get_or_init(|| {
+            Arc::new(MemoryBudget::new(
+                settings.shared_memory,
+                settings.budget,
+                settings.workers,
+            ))
+        });
+        Dispatcher::new(self.spec.clone(), budget.clone(), self.len)
+    }
+
+    fn build_here(&self, epoch: u64) -> Result<(Backend<B>, Option<usize>), LoadError> {
+        let mut dataset = attempt(|| (self.batch_fns.build)(self.spec.argument.to_decoder()))
+            .map_err(|error| LoadError::from_batch_error(error, None, None))?;
+        dataset.hooks.clear();
+        let len = dataset.kind.len();
+        let fetcher = Fetcher::new(Ok(dataset), self.spec.settings.config(0, epoch));
+        Ok((Backend::Caller(fetcher, None), len))
+    }
+}
+
+impl<B> fmt::Debug for Loader<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Loader"))
+            .field("function", self.spec.function)
+            .field("len", &self.len)
+            .field("settings", &self.spec.settings)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,175 @@
+//! The iterator that owns a loader, and runs through many epochs.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use super::cursor::{EpochCursor, Next, Position};
+use crate::loader::error::LoadError;
+use crate::loader::handle::Loader;
+
+impl<B> Loader<B> {
+    /// Gives the batches from `start` to the end of epoch `epochs - 1`, in an iterator that owns
+    /// the loader. The workers start on them at once.
+    pub fn into_batches(self, start: Position, epochs: u64) -> Batches<B> {
+        let mut batches = Batches {
+            loader: self,
+            epochs,
+            stage: BatchesStage::Between(start),
+        };
+        batches.seek(start);
+        batches
+    }
+}
+
+/// The batches of several epochs, as [`Loader::epoch`] would give them one epoch after another.
+///
+/// It prefetches across the end of an epoch. Workers that are not
+/// [persistent](crate::loader::LoaderBuilder::persistent_workers) are started for the next epoch
+/// while the last batches of this one are being made.
+///
+/// An error that ends an epoch ends the iterator too, until you [`seek`](Self::seek).
+///
+/// ```
+/// use forkpool::loader::{Dataset, DatasetError, Loader, Position};
+///
+/// forkpool::dataset_fn! {
+///     fn numbers() -> Result<Dataset<Vec<usize>>, DatasetError> {
+///         Ok(Dataset::indexed(10, |key| Ok(key.index())))
+///     }
+/// }
+///
+/// let build = || Loader::builder(numbers, &()).batch_size(4).shuffle(true).workers(2).build();
+/// let mut batches = build()?.into_batches(Position::default(), 3);
+/// batches.nth(3);
+/// let checkpoint = batches.position();
+/// assert_eq!((checkpoint.epoch(), checkpoint.batch()), (1, 1));
+///
+/// let resumed = build()?.into_batches(checkpoint, 3);
+/// assert!(resumed.map(Result::unwrap).eq(batches.map(Result::unwrap)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "it gives its batches only when it is iterated"]
+pub struct Batches<B> {
+    loader: Loader<B>,
+    epochs: u64,
+    stage: BatchesStage,
+}
+
+#[derive(Debug)]
+enum BatchesStage {
+    Within {
+        cursor: EpochCursor,
+        /// Whether the workers have been given the next epoch.
+        has_prefetched: bool,
+    },
+    /// The epoch at this position begins at the next call, if it is one of ours.
+    Between(Position),
+}
+
+impl BatchesStage {
+    fn within(position: Position, begun: Result<(), LoadError>) -> Self {
+        Self::Within {
+            cursor: EpochCursor::new(position, begun),
+            has_prefetched: false,
+        }
+    }
+}
+
+impl<B> Batches<B> {
+    /// Where to start so as to get the batches that are yet to come.
+    ///
+    /// If batches are not taken [in order](crate::loader::LoaderBuilder::in_order), it is the place
+    /// of the earliest that is missing, so an indexed dataset repeats some but loses none.
+    pub fn position(&self) -> Position {
+        match &self.stage {
+            BatchesStage::Within { cursor, .. } => cursor.position(),
+            BatchesStage::Between(position) => *position,
+        }
+    }
+
+    /// Discards what has been prefetched, and goes on from `position`.
+    pub fn seek(&mut self, position: Position) {
+        // The workers that `build` started are kept for the first epoch.
+        if self.loader.has_begun() {
+            self.loader.abandon_epoch();
+        }
+        self.stage = match position.epoch() < self.epochs {
+            true => {
+                let begun = self.loader.begin(position.epoch(), position.batch());
+                BatchesStage::within(position, begun)
+            }
+            false => BatchesStage::Between(position),
+        };
+    }
+
+    /// Waits for at most about `timeout`, and tells the ends of epochs too. Running out of time
+    /// harms no worker, so a binding can look for Ctrl-C between calls.
+    ///
+    /// The loader's own [`timeout`](crate::loader::LoaderBuilder::timeout) adds up the waits for
+    /// one batch. This does not cut short a batch of a loader with no workers, or the 2 s that
+    /// workers may take to drop their datasets.
+    pub fn next_timeout(&mut self, timeout: Duration) -> Next<B> {
+        self.step(Instant::now().checked_add(timeout))
+    }
+
+    /// The loader, for its counts.
+    pub fn loader(&self) -> &Loader<B> {
+        &self.loader
+    }
+
+    /// Discards what has been prefetched, and gives the loader back.
+    pub fn into_loader(mut self) -> Loader<B> {
+        self.loader.abandon_epoch();
+        self.loader
+    }
+
+    fn step(&mut self, until: Option<Instant>) -> Next<B> {
+        if let BatchesStage::Between(position) = self.stage {
+            if position.epoch() < self.epochs {
+                let begun = self.loader.begin_next(position.epoch());
+                self.stage = BatchesStage::within(position, begun);
+            }
+        }
+        let BatchesStage::Within {
+            cursor,
+            has_prefetched,
+        } = &mut self.stage
+        else {
+            return Next::Finished;
+        };
+        let next = cursor.next(&mut self.loader, until);
+        let following = cursor.position().epoch() + 1;
+        match next {
+            Next::EpochEnd(_) => self.stage = BatchesStage::Between(Position::new(following, 0)),
+            Next::Batch(_) if following < self.epochs => {
+                *has_prefetched = self.loader.prefetch_epoch(following, *has_prefetched);
+            }
+            _ => {}
+        }
+        next
+    }
+}
+
+impl<B> Iterator for Batches<B> {
+    type Item = Result<B, LoadError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            match self.step(None) {
+                Next::Batch(batch) => return Some(batch),
+                Next::Finished => return None,
+                Next::EpochEnd(_) | Next::Pending => {}
+            }
+        }
+    }
+}
+
+impl<B> fmt::Debug for Batches<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Batches"))
+            .field("loader", &self.loader)
+            .field("epochs", &self.epochs)
+            .field("stage", &self.stage)
+            .finish()
+    }
+}

@@ -1,0 +1,9 @@
+//! The iterators over a loader's batches: one that borrows it for an epoch, and one that owns it.
+
+mod batches;
+mod cursor;
+mod epoch;
+
+pub use batches::Batches;
+pub use cursor::{Next, Position};
+pub use epoch::Epoch;
