@@ -1,0 +1,36 @@
+//! From a file to normalised pixels.
+
+use std::path::Path;
+
+use forkpool::loader::DatasetError;
+use image::imageops::FilterType;
+use image::{DynamicImage, ImageDecoder, ImageReader, Limits};
+
+/// Every picture is scaled to this many pixels a side.
+pub const SIDE: u32 = 64;
+/// The mean and deviation of each channel, as is usual for ImageNet.
+pub const NORMS: [(f32, f32); 3] = [(0.485, 0.229), (0.456, 0.224), (0.406, 0.225)];
+/// The most bytes in a decoded picture: 700 million pixels of 8-bit colour.
+const MAX_BYTES: u64 = 2 << 30;
+
+/// Decodes, turns upright, scales, perhaps mirrors, and normalises a picture. The values come
+/// channel first. 16-bit files keep their precision, and alpha is dropped.
+pub fn load(file: &Path, mirror: bool) -> Result<Vec<f32>, DatasetError> {
+    // The content decides, since many a `.jpg` is a PNG file.
+    let mut reader = ImageReader::open(file)?.with_guessed_format()?;
+    let mut limits = Limits::default();
+    limits.max_alloc = Some(MAX_BYTES);
+    reader.limits(limits.clone());
+    let mut decoder = reader.into_decoder()?;
+    limits.reserve(decoder.total_bytes())?;
+    let orientation = decoder.orientation()?;
+
+    let mut picture =
+        DynamicImage::from_decoder(decoder)?.resize_exact(SIDE, SIDE, FilterType::Triangle);
+    picture.apply_orientation(orientation);
+    let pixels = if mirror { picture.fliph() } else { picture }.into_rgb32f();
+    let channel = |(channel, (mean, deviation)): (usize, (f32, f32))| {
+        (pixels.pixels()).map(move |pixel| (pixel[channel] - mean) / deviation)
+    };
+    Ok(NORMS.into_iter().enumerate().flat_map(channel).collect())
+}
