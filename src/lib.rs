@@ -20,6 +20,7 @@
 //! | have a pool of your own | [`Pool`] |
 //! | keep buffers between loops | [`Scratch`] |
 //! | make other state survive a fork | [`ForkLocal`] |
+//! | make GNU OpenMP survive a fork | `openmp` (Linux only) |
 //! | run a function in another process, under a deadline | `invoke` (a default feature) |
 //! | load batches in worker processes | `loader` (a feature) |
 //!
@@ -47,6 +48,8 @@ mod error;
 mod fork;
 pub mod guide;
 mod loops;
+#[cfg(all(target_os = "linux", not(loom)))]
+pub mod openmp;
 mod pool;
 mod runtime;
 mod schedule;
@@ -72,6 +75,11 @@ pub mod __capi {
     #[inline]
     pub fn is_raw_child() -> bool {
         crate::fork::Generation::current().is_raw()
+    }
+
+    /// An environment variable, read without a lock.
+    pub fn env(name: &std::ffi::CStr) -> Option<Vec<u8>> {
+        crate::sys::env::get(name)
     }
 
     /// Writes to standard error, taking no lock.

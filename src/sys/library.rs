@@ -56,6 +56,32 @@ fn is_in_executable() -> bool {
     false
 }
 
+/// The paths of the mapped files whose names start with one of `prefixes`.
+///
+/// `dl_iterate_phdr` would be quicker, but it takes a lock that the C library does not reset in a
+/// forked child. A child could inherit it held, from the host or from this very search.
+#[cfg(target_os = "linux")]
+pub(crate) fn mapped_files(prefixes: &[&str]) -> std::io::Result<Vec<std::ffi::CString>> {
+    use std::fs::read;
+
+    // Under `self` the list is empty once the main thread has ended. Some sandboxes have only that.
+    let maps = read("/proc/thread-self/maps").or_else(|_| read("/proc/self/maps"))?;
+    let mut paths: Vec<_> = (maps.split(|&byte| byte == b'\n'))
+        // The path is the last field, and no earlier one has a slash.
+        .filter_map(|line| Some(&line[line.iter().position(|&byte| byte == b'/')?..]))
+        .map(|path| path.strip_suffix(b" (deleted)").unwrap_or(path))
+        .filter(|path| (prefixes.iter()).any(|it| file_name(path).starts_with(it.as_bytes())))
+        .filter_map(|path| std::ffi::CString::new(path).ok())
+        .collect();
+    paths.dedup();
+    Ok(paths)
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
 /// A shared library that something else has loaded. It stays loaded until this is dropped.
 #[cfg(target_os = "linux")]
 pub(crate) struct Library(std::ptr::NonNull<libc::c_void>);
@@ -67,6 +93,11 @@ impl Library {
         // SAFETY: `path` is a C string, and with `RTLD_NOLOAD` no code of the library runs.
         let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
         std::ptr::NonNull::new(handle).map(Self)
+    }
+
+    /// The handle that `dlopen` gave.
+    pub(crate) fn handle(&self) -> *mut libc::c_void {
+        self.0.as_ptr()
     }
 
     /// The library's function of this name.

@@ -3,13 +3,13 @@
 //! Under `OMP_PROC_BIND` and its like, the runtime confines the main thread to one place, as a
 //! member of its own team. GNU's does so as it is loaded, and LLVM's and Intel's on first use.
 
-use std::ffi::{c_int, CStr, CString};
+use std::ffi::{c_int, CStr};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::affinity::{self, MOST_CPUS, WORDS};
 use super::CpuSet;
 use crate::sys::env;
-use crate::sys::library::Library;
+use crate::sys::library::{mapped_files, Library};
 
 /// The main thread's mask when this code was loaded. Relaxed: it is written once, then.
 static MASK_AT_LOAD: [AtomicUsize; WORDS] = [const { AtomicUsize::new(0) }; WORDS];
@@ -28,22 +28,14 @@ pub(super) fn undo(main: &CpuSet) -> Option<CpuSet> {
     if !is_binding_requested() {
         return None;
     }
-    let maps = std::fs::read("/proc/self/maps").ok()?;
-    let mut paths: Vec<&[u8]> = (maps.split(|&byte| byte == b'\n'))
-        .filter_map(|line| Some(&line[line.iter().position(|&byte| byte == b'/')?..]))
-        .collect();
-    paths.dedup();
     // Python's wheels carry copies with names like `libgomp-a34b3233.so.1`.
-    let is_named = |path: &[u8], names: &[&str]| {
-        let file = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
-        names.iter().any(|name| file.starts_with(name.as_bytes()))
-    };
-    let from_gnu = (paths.iter().filter(|path| is_named(path, &["libgomp"])))
-        .filter_map(|&path| Library::if_loaded(&CString::new(path).ok()?))
+    let from_gnu = (mapped_files(&["libgomp"]).ok()?.iter())
+        .filter_map(|path| Library::if_loaded(path))
         .filter_map(|runtime| before_gnu(&runtime, main))
         .max_by_key(CpuSet::len);
-    let llvm = ["libomp.", "libomp-", "libiomp"];
-    let has_llvm = paths.iter().any(|path| is_named(path, &llvm));
+    let has_llvm = !mapped_files(&["libomp.", "libomp-", "libiomp"])
+        .ok()?
+        .is_empty();
     from_gnu.or_else(|| has_llvm.then(|| before_llvm(main)).flatten())
 }
 
