@@ -1,6 +1,6 @@
-/* What forkpool's libpthreadpool offers beyond pthreadpool.h: the global pool, and the no-pool
- * guard. Include it before or after your own pthreadpool.h. Any thread may call these functions,
- * and so may a forked child.
+/* What forkpool's libpthreadpool offers beyond pthreadpool.h: the global pool, the no-pool guard,
+ * and switches for forks and locking. Include it before or after your own pthreadpool.h. Any thread
+ * may call these functions, and so may a forked child.
  *
  * SPDX-License-Identifier: MIT OR Apache-2.0
  */
@@ -42,6 +42,27 @@ int forkpool_set_thread_count(size_t threads);
 /* Joins the global pool's threads, once running loops have ended. The next loop starts them again.
  * Inside a task it does nothing. */
 void forkpool_shutdown(void);
+
+/* If enabled is not 0, a call with one item, or on a handle of one thread, takes no lock, as in the
+ * original library. Such calls may then overlap others on their handle. It acts on every handle.
+ * FORKPOOL_LOCK_ELISION=1 turns it on when the library is loaded. */
+void forkpool_set_lock_elision(int enabled);
+
+#ifdef __linux__
+/* Makes each later fork() first pause every loaded copy of libgomp, so that GNU OpenMP works in the
+ * child. A copy that cannot be paused is named on standard error, once. Returns FORKPOOL_OK, or -1
+ * if /proc/self/maps cannot be read. FORKPOOL_PAUSE_OPENMP=1 calls it when the library is loaded. */
+int forkpool_openmp_pause_before_fork(void);
+
+/* 1 if that has been done, in this process or before it was forked; otherwise 0. */
+int forkpool_openmp_is_enabled(void);
+
+/* Calls report for each loaded libgomp that could not be paused if this thread forked now, and
+ * returns their number. The message gives the path, the cause and the remedy. Both strings last
+ * until report returns. It may be NULL. */
+size_t forkpool_openmp_unpausable(void (*report)(void* context, const char* path, const char* message),
+                                  void* context);
+#endif
 
 #ifdef __cplusplus
 }

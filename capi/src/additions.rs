@@ -9,12 +9,12 @@ use std::ptr;
 use forkpool::{Error, NoPoolGuard};
 
 use crate::boundary::no_unwind;
-use crate::handle::Pthreadpool;
+use crate::handle::{self, Pthreadpool};
 
-const OK: c_int = 0;
+pub(crate) const OK: c_int = 0;
 const TOO_MANY_THREADS: c_int = 1;
 const INSIDE_TASK: c_int = 2;
-const OTHER_ERROR: c_int = -1;
+pub(crate) const OTHER_ERROR: c_int = -1;
 
 thread_local! {
     // Neither has a destructor, whose registration would allocate.
@@ -87,4 +87,9 @@ extern "C" fn forkpool_set_thread_count(threads: usize) -> c_int {
 #[no_mangle]
 extern "C" fn forkpool_shutdown() {
     no_unwind(forkpool::shutdown);
+}
+
+#[no_mangle]
+extern "C" fn forkpool_set_lock_elision(enabled: c_int) {
+    handle::set_lock_elision(enabled != 0);
 }

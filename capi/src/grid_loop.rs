@@ -25,6 +25,8 @@ pub(crate) struct GridLoop<'a, const N: usize> {
     ranges: [usize; N],
     /// 1 on an axis that is not tiled.
     tile: [usize; N],
+    /// The number of tiles in the grid.
+    items: usize,
 }
 
 impl<'a, const N: usize> GridLoop<'a, N> {
@@ -48,15 +50,16 @@ impl<'a, const N: usize> GridLoop<'a, N> {
         let tiles = (0..N).try_fold(1, |tiles: usize, axis| {
             tiles.checked_mul(ranges[axis].div_ceil(tile[axis]))
         });
-        if tiles.is_none() {
+        let Some(items) = tiles else {
             fail("forkpool: a pthreadpool loop has more than SIZE_MAX items\n");
-        }
+        };
         Some(Self {
             handle,
             task_address,
             flags,
             ranges,
             tile,
+            items,
         })
     }
 
@@ -103,7 +106,7 @@ impl<'a, const N: usize> GridLoop<'a, N> {
 
     #[inline]
     fn run<I: Items>(&self, source: Source<I>, task: impl Fn(usize, I::Item) + Sync) {
-        let guard = self.handle.and_then(Pthreadpool::begin_call);
+        let guard = self.handle.and_then(|handle| handle.begin_call(self.items));
         // A loop on one thread leaves its pool untouched, so any pool will do.
         let (pool, threads) = guard
             .as_ref()

@@ -4,7 +4,7 @@
 //! waits for any handle's lock. So neither nesting nor the order of two handles can deadlock.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
 use std::sync::MutexGuard;
 
 use forkpool::__capi::{as_task, is_inside, is_raw_child};
@@ -54,6 +54,14 @@ static GLOBAL_HANDLES: [Pthreadpool; MAX_THREADS] = [const {
     }
 }; MAX_THREADS];
 static GLOBAL_LOCK: HandleLock = ForkLocal::new();
+
+/// Whether a call that cannot use a second thread skips its handle's lock, as it does in the
+/// original library. Relaxed: it publishes nothing.
+static LOCK_ELISION: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn set_lock_elision(enabled: bool) {
+    LOCK_ELISION.store(enabled, Relaxed);
+}
 
 impl Pthreadpool {
     /// A handle with threads of its own, or the executor's. `None` if there would be too many, or
@@ -136,8 +144,11 @@ impl Pthreadpool {
         }
     }
 
-    /// Waits for the calls ahead of this one. `None` if the call must run inline instead.
-    pub(crate) fn begin_call(&self) -> Option<CallGuard<'_>> {
+    /// Waits for the calls ahead of one with so many items. `None` if it must run inline instead.
+    pub(crate) fn begin_call(&self, items: usize) -> Option<CallGuard<'_>> {
+        if LOCK_ELISION.load(Relaxed) && (items == 1 || self.count() == 1) {
+            return None;
+        }
         let guard = self.lock()?;
         let offered = guard.as_ref().map(|lent| as_task(|| lent.executor.width()));
         Some(CallGuard {

@@ -32,11 +32,15 @@
 mod additions;
 mod boundary;
 mod entry_points;
+#[cfg(target_os = "linux")]
+mod environment;
 mod executor;
 mod fair_mutex;
 mod grid_loop;
 mod handle;
 mod management;
+#[cfg(target_os = "linux")]
+mod openmp;
 
 pub use additions::global;
 pub use handle::Pthreadpool;

@@ -271,3 +271,28 @@ fn threadpoolctl_reports_limits_and_restores_the_global_count() {
         assert_eq!(printed(&mut python), "[5] 5\n[2] 2\n[1] 1\n[5] 5\n");
     }
 }
+
+#[test]
+fn a_preloaded_library_pauses_openmp_only_if_the_variable_asks() {
+    let directory = TestDirectory::new("openmp");
+    let program = directory.compile("cc", "openmp_fork.c", &["-fopenmp"]);
+    let run = |value, seconds| {
+        let mut program = command(&program);
+        program.arg(seconds).env("LD_PRELOAD", our_library());
+        printed(program.env("FORKPOOL_PAUSE_OPENMP", value))
+    };
+    for off in ["", "0"] {
+        assert_eq!(run(off, "1"), "parent: 3\nchild: hung\n");
+    }
+    for on in ["1", " TRUE\r\n"] {
+        assert_eq!(run(on, "60"), "parent: 3\nchild: 3\n");
+    }
+    let mut mistyped = command("true");
+    mistyped.env("LD_PRELOAD", our_library());
+    let output = mistyped
+        .env("FORKPOOL_PAUSE_OPENMP", "ye")
+        .output()
+        .unwrap();
+    let warning = b"forkpool: FORKPOOL_PAUSE_OPENMP is ignored";
+    assert!(output.stderr.starts_with(warning), "{output:?}");
+}

@@ -121,6 +121,29 @@ isolated! {
         }
     }
 
+    fn with_lock_elision_only_calls_of_one_item_or_one_thread_overlap() {
+        // SAFETY: it takes no pointers.
+        unsafe { support::c::forkpool_set_lock_elision(1) };
+        for (threads, items, expected) in [(1, 5, true), (3, 1, true), (3, 2, false)] {
+            let handle = Handle::new(threads);
+            let (first_is_in, second_ran) = (AtomicBool::new(false), AtomicBool::new(false));
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    wait_until("the first call began", || first_is_in.load(SeqCst));
+                    handle.run(items, |_, _| second_ran.store(true, SeqCst));
+                });
+                handle.run(items, |_, _| {
+                    first_is_in.store(true, SeqCst);
+                    match expected {
+                        true => wait_until("the second call ran", || second_ran.load(SeqCst)),
+                        false => std::thread::sleep(std::time::Duration::from_millis(50)),
+                    }
+                    assert_eq!(second_ran.load(SeqCst), expected);
+                });
+            });
+        }
+    }
+
     fn a_waiting_call_goes_before_the_next_one_of_a_busy_caller() {
         let (handle, waiter, ran) = (Handle::new(1), AtomicI32::new(0), AtomicBool::new(false));
         let is_blocked = || {

@@ -51,6 +51,7 @@ extern "C" {
     pub fn forkpool_thread_count() -> usize;
     pub fn forkpool_set_thread_count(threads: usize) -> c_int;
     pub fn forkpool_shutdown();
+    pub fn forkpool_set_lock_elision(enabled: c_int);
 }
 
 /// A null or live handle, which a drop destroys.
