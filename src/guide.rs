@@ -44,6 +44,8 @@ pages! {
     loader = "loader.md" if all(target_os = "linux", feature = "loader");
     /// The replacement for `libpthreadpool`.
     c_library = "c-library.md";
+    /// Forks under Python, GNU OpenMP, and writing an extension.
+    python = "python.md";
     /// What was run where.
     platforms = "platforms.md";
     /// Limits, features, and the compatibility promise.

@@ -1,0 +1,14 @@
+//! An example Python extension. `docs/python.md` explains its parts.
+
+use pyo3::prelude::*;
+
+mod loops;
+mod worker;
+
+#[pymodule]
+mod kernels {
+    #[pymodule_export]
+    use crate::loops::{count_primes, longest_collatz, threads_at_work};
+    #[pymodule_export]
+    use crate::worker::{count_primes_within, serve};
+}
