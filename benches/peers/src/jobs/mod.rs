@@ -1,17 +1,23 @@
 //! The loops that are timed, with their data.
 
 pub mod examples;
+mod fib;
 mod fill;
+mod nested;
 mod pipeline;
 mod program;
+mod reduce;
 mod saxpy;
 mod work;
 
+pub use fib::Fib;
 pub use fill::Fill;
+pub use nested::Nested;
 pub use pipeline::Pipeline;
 pub use program::{Program, Step, SITES};
+pub use reduce::ReduceVectors;
 pub use saxpy::Saxpy;
-pub use work::{Empty, Work};
+pub use work::{Chains, Empty, Work};
 
 use crate::pools::Pool;
 

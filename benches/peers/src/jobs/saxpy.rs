@@ -32,7 +32,7 @@ impl Job for Saxpy {
         // SAFETY: both arrays are borrowed for the call, and a pool's tiles are disjoint.
         let task = move |start, len| unsafe { kernel.run(start, len) };
         match pool {
-            Pool::Forkpool { .. } => forkpool::parallelize_1d_tile_1d(len, tile, task),
+            Pool::Forkpool(_) => forkpool::parallelize_1d_tile_1d(len, tile, task),
             Pool::Pthreadpool(pool) => pool.parallelize_1d_tile_1d(len, tile, task),
             // SAFETY: both arrays have `len` elements, and are borrowed for the call.
             _ => unsafe { pool.run(kernel) },

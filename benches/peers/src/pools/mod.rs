@@ -25,18 +25,23 @@ pub const FORKPOOL: &str = "forkpool";
 pub const FORKPOOL_C: &str = "forkpool-c";
 /// The examples' kernels through raw pointers, which shows what the safe forms cost.
 pub const FORKPOOL_RAW: &str = "forkpool-raw";
+/// Nested loops without `Loop::nested`, so that the inner ones run inline.
+pub const FORKPOOL_INLINE: &str = "forkpool-inline";
+pub const CHILI: &str = "chili";
+pub const FORTE: &str = "forte";
 pub const RAYON_INSIDE: &str = "rayon-inside";
 
 const SYSTEM_PTHREADPOOL: &str = "libpthreadpool.so.0";
 
 /// The built-in pools, in the order of the table's columns.
-pub const NAMES: [&str; 15] = [
+pub const NAMES: [&str; 18] = [
     SERIAL,
     SERIAL_CPP,
     SERIAL_C,
     FORKPOOL,
     FORKPOOL_C,
     FORKPOOL_RAW,
+    FORKPOOL_INLINE,
     "pthreadpool",
     "omp-static",
     "omp-dynamic",
@@ -46,6 +51,8 @@ pub const NAMES: [&str; 15] = [
     "spindle",
     "fork_union",
     "paralight",
+    CHILI,
+    FORTE,
 ];
 
 /// A loop body that every pool can run.
@@ -99,16 +106,34 @@ pub enum Schedule {
     Dynamic,
 }
 
+/// How a job that has several forms on forkpool is written.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Usual,
+    /// See [`FORKPOOL_RAW`].
+    Raw,
+    /// See [`FORKPOOL_INLINE`].
+    Inline,
+}
+
 /// A started pool. A process starts only one.
 pub enum Pool {
     Serial,
-    Forkpool { raw: bool },
+    Forkpool(Form),
     Pthreadpool(Pthreadpool),
     Native(Native),
-    Rayon { inside: bool },
-    Spindle { threads: usize, schedule: Schedule },
+    Rayon {
+        inside: bool,
+    },
+    Spindle {
+        threads: usize,
+        schedule: Schedule,
+    },
     ForkUnion(fork_union::ThreadPool, Schedule),
     Paralight(paralight::threads::ThreadPool),
+    Chili(chili::ThreadPool),
+    #[cfg(feature = "forte")]
+    Forte(&'static forte::ThreadPool),
 }
 
 impl Pool {
@@ -121,6 +146,10 @@ impl Pool {
             let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
             builder.build_global().map_err(|error| error.to_string())
         };
+        let start_forkpool = |form| {
+            forkpool::set_thread_count(threads).map_err(|error| error.to_string())?;
+            Ok(Self::Forkpool(form))
+        };
         let name = pool_of(variant);
         let schedule = match variant.ends_with("/dynamic") {
             true => Schedule::Dynamic,
@@ -128,11 +157,22 @@ impl Pool {
         };
         match name {
             SERIAL => Ok(Self::Serial),
-            FORKPOOL | FORKPOOL_RAW => forkpool::set_thread_count(threads)
-                .map(|()| Self::Forkpool {
-                    raw: name == FORKPOOL_RAW,
-                })
-                .map_err(|error| error.to_string()),
+            FORKPOOL => start_forkpool(Form::Usual),
+            FORKPOOL_RAW => start_forkpool(Form::Raw),
+            FORKPOOL_INLINE => start_forkpool(Form::Inline),
+            CHILI => Ok(Self::Chili(chili::ThreadPool::with_config(chili::Config {
+                thread_count: threads.try_into().ok(),
+                ..Default::default()
+            }))),
+            #[cfg(feature = "forte")]
+            FORTE => {
+                static POOL: forte::ThreadPool = forte::ThreadPool::new();
+                // The caller is the remaining thread.
+                POOL.resize_to(threads - 1);
+                Ok(Self::Forte(&POOL))
+            }
+            #[cfg(not(feature = "forte"))]
+            FORTE => Err("it needs the feature `forte`".into()),
             FORKPOOL_C => {
                 let library = build_folder().join("deps/libpthreadpool.so");
                 Self::start(name, Some(&library.to_string_lossy()), threads)
@@ -166,12 +206,12 @@ impl Pool {
     pub fn share(&self) -> Option<Self> {
         Some(match *self {
             Self::Serial => Self::Serial,
-            Self::Forkpool { raw } => Self::Forkpool { raw },
+            Self::Forkpool(form) => Self::Forkpool(form),
             Self::Pthreadpool(pool) => Self::Pthreadpool(pool),
             Self::Native(runtime) => Self::Native(runtime),
             Self::Rayon { inside } => Self::Rayon { inside },
             Self::Spindle { threads, schedule } => Self::Spindle { threads, schedule },
-            Self::ForkUnion(..) | Self::Paralight(_) => return None,
+            _ => return None,
         })
     }
 
@@ -180,6 +220,8 @@ impl Pool {
         match *self {
             Self::Rayon { inside: true } => rayon::scope(|_| calls(self)),
             Self::Spindle { threads, .. } => spindle::with_lock(threads, || calls(self)),
+            #[cfg(feature = "forte")]
+            Self::Forte(pool) => pool.with_worker(|_| calls(self)),
             _ => calls(self),
         }
     }
@@ -196,7 +238,7 @@ impl Pool {
         let item = move |index| unsafe { kernel.item(index) };
         match self {
             Self::Serial => run_range(item, 0..items),
-            Self::Forkpool { .. } => forkpool::parallelize_1d(items, item),
+            Self::Forkpool(_) => forkpool::parallelize_1d(items, item),
             Self::Pthreadpool(pool) => pool.parallelize_1d(items, item),
             // SAFETY: the same contract as this function's.
             Self::Native(runtime) => unsafe { runtime.run(kernel) },
@@ -229,6 +271,7 @@ impl Pool {
                     .with_thread_pool(pool)
                     .for_each(item);
             }
+            _ => unreachable!("this pool has only a join"),
         }
     }
 
@@ -248,7 +291,7 @@ impl Pool {
         };
         match self {
             Self::Serial => run_range(item, 0..items),
-            Self::Forkpool { .. } => forkpool::parallelize_1d(items, item),
+            Self::Forkpool(_) => forkpool::parallelize_1d(items, item),
             Self::Pthreadpool(pool) => pool.parallelize_1d(items, item),
             // SAFETY: the same contract as this function's.
             _ => unsafe { self.run_out_of_line(kernel) },

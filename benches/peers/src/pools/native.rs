@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::Kernel;
+use crate::jobs::Chains;
 use crate::sys::Library;
 use std::ffi::{c_int, c_void, CStr};
 use std::{mem, ptr};
@@ -49,6 +50,29 @@ impl Native {
     pub fn sum(&mut self, items: usize, task: impl Fn(usize) -> f64 + Sync) -> f64 {
         // SAFETY: this is the type in native/openmp.cpp.
         unsafe { self.call(c"peers_sum", &Callback::new(items, &task)) }
+    }
+
+    /// Runs a loop over `inner`, whose items each run one of those loops. Only oneTBB's library can.
+    ///
+    /// # Safety
+    ///
+    /// As for [`super::Pool::run`].
+    pub unsafe fn run_nested(&mut self, inner: &[Chains<0>]) {
+        #[repr(C)]
+        struct Nested(usize, *const Chains<0>);
+        // SAFETY: this is the type in native/tbb.cpp, and the caller vouches for the pointers.
+        unsafe { self.call(c"peers_nested", &Nested(inner.len(), inner.as_ptr())) }
+    }
+
+    /// Sums `items` vectors of `len` elements. Only oneTBB's library can.
+    pub fn reduce_vectors(&mut self, items: usize, len: usize) -> Vec<u32> {
+        #[repr(C)]
+        struct ReduceVectors(usize, usize, *mut u32);
+        let mut sum = vec![0; len];
+        let job = ReduceVectors(items, len, sum.as_mut_ptr());
+        // SAFETY: this is the type in native/tbb.cpp, and `sum` has `len` elements.
+        unsafe { self.call::<_, ()>(c"peers_reduce_vectors", &job) };
+        sum
     }
 
     /// # Safety

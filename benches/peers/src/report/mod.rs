@@ -5,7 +5,8 @@ pub mod markdown;
 mod ratios;
 
 use crate::pools::{
-    self, CONTROL_SUFFIX, FORKPOOL, FORKPOOL_C, FORKPOOL_RAW, SERIAL, SERIAL_C, SERIAL_CPP,
+    self, CONTROL_SUFFIX, FORKPOOL, FORKPOOL_C, FORKPOOL_INLINE, FORKPOOL_RAW, SERIAL, SERIAL_C,
+    SERIAL_CPP,
 };
 use crate::samples::{median, Fault, Outcome, Sample, Samples};
 use crate::suites::{CallPattern, Row, Suite};
@@ -88,7 +89,9 @@ impl<'a> Line<'a> {
                 pool if pool == subject => Role::Subject,
                 pool if pool.ends_with(CONTROL_SUFFIX) => Role::Control,
                 SERIAL | SERIAL_CPP => Role::Serial,
-                FORKPOOL | FORKPOOL_C | FORKPOOL_RAW | SERIAL_C => Role::Reference,
+                FORKPOOL | FORKPOOL_C | FORKPOOL_INLINE | FORKPOOL_RAW | SERIAL_C => {
+                    Role::Reference
+                }
                 _ if spins || row.too_short_to_share => Role::Unranked,
                 _ => Role::Peer,
             };

@@ -16,10 +16,8 @@ pub fn rows() -> Vec<Row> {
 }
 
 fn sizes<J: Job + 'static>(kernel: &str, job: fn(usize) -> J, sizes: [usize; 3]) -> Vec<Row> {
-    let row = |(name, size)| Row {
-        pools: Some(&POOLS),
-        ..Row::new(&format!("{kernel}-{name}"), move || job(size))
-    };
+    let row =
+        |(name, size)| Row::new(&format!("{kernel}-{name}"), move || job(size)).only_on(&POOLS);
     let names = ["small", "middle", "large"];
     names.into_iter().zip(sizes).map(row).collect()
 }

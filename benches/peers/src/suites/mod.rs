@@ -1,12 +1,13 @@
 //! The rows of the tables. A suite is a module with a `rows` function, and a line in [`SUITES`].
 
 mod kernels;
+mod nesting;
 mod programs;
 pub mod sweep;
 mod workloads;
 
 use crate::jobs::{Job, Work};
-use crate::pools::{FORKPOOL_RAW, SERIAL_C};
+use crate::pools::{CHILI, FORKPOOL_INLINE, FORKPOOL_RAW, FORTE, SERIAL_C};
 use std::time::Duration;
 
 pub struct Suite {
@@ -18,7 +19,7 @@ pub struct Suite {
 }
 
 /// The first is the default.
-pub static SUITES: [Suite; 4] = [
+pub static SUITES: [Suite; 5] = [
     Suite {
         name: "programs",
         rows: programs::rows,
@@ -28,6 +29,11 @@ pub static SUITES: [Suite; 4] = [
         name: "workloads",
         rows: workloads::rows,
         baselines: &[],
+    },
+    Suite {
+        name: "nesting",
+        rows: nesting::rows,
+        baselines: &[FORKPOOL_INLINE],
     },
     Suite {
         name: "sweep",
@@ -108,6 +114,13 @@ impl Row {
         Self { pattern, ..self }
     }
 
+    fn only_on(self, pools: &'static [&'static str]) -> Self {
+        Self {
+            pools: Some(pools),
+            ..self
+        }
+    }
+
     fn too_short_to_share(self) -> Self {
         Self {
             too_short_to_share: true,
@@ -119,7 +132,7 @@ impl Row {
         match self.pools {
             Some(pools) => pools.contains(&pool),
             None if pool == SERIAL_C => self.too_short_to_share,
-            None => pool != FORKPOOL_RAW,
+            None => ![FORKPOOL_RAW, FORKPOOL_INLINE, CHILI, FORTE].contains(&pool),
         }
     }
 

@@ -4,7 +4,7 @@
 mod kernel;
 
 use super::{numbers, Job, Raw};
-use crate::pools::Pool;
+use crate::pools::{Form, Pool};
 use crate::sys::Buffer;
 use kernel::CHUNK;
 use rayon::prelude::*;
@@ -34,8 +34,8 @@ impl Dot {
         };
         match pool {
             Pool::Serial => kernel::serial(x, y),
-            Pool::Forkpool { raw: false } => kernel::parallel(x, y),
-            Pool::Forkpool { raw: true } => {
+            Pool::Forkpool(Form::Usual) => kernel::parallel(x, y),
+            Pool::Forkpool(Form::Raw) => {
                 let partials = Raw(self.partials.as_mut_ptr());
                 forkpool::parallelize_1d(count, move |index| {
                     // SAFETY: the element exists, and is this task's alone.

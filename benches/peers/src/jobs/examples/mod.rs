@@ -15,7 +15,7 @@ pub use spmv::spmv;
 pub use stencil::stencil;
 
 use super::Job;
-use crate::pools::{Pool, FORKPOOL, FORKPOOL_RAW, RAYON_INSIDE, SERIAL};
+use crate::pools::{Form, Pool, FORKPOOL, FORKPOOL_RAW, RAYON_INSIDE, SERIAL};
 use crate::sys::Buffer;
 use std::{mem, slice};
 
@@ -89,8 +89,8 @@ impl<F: Forms> Example<F> {
         let pieces = |output: &mut [f32]| unsafe { forms.pieces(input, Raw(output.as_mut_ptr())) };
         match pool {
             Pool::Serial => forms.serial(input, output),
-            Pool::Forkpool { raw: false } => forms.safe(input, output),
-            Pool::Forkpool { raw: true } => {
+            Pool::Forkpool(Form::Usual) => forms.safe(input, output),
+            Pool::Forkpool(Form::Raw) => {
                 let (count, task) = pieces(output);
                 forkpool::parallelize_1d(count, task);
             }
