@@ -101,6 +101,7 @@ pub(crate) fn run_loop(
             items,
             width: limit.min(team_size),
             cost: site.cost(),
+            is_steady: site.is_steady(),
             nests,
             options,
         };
@@ -128,8 +129,9 @@ pub(crate) fn run_tasks<R>(body: impl FnOnce(Option<&Member<'_>>, &Context) -> R
     }
 }
 
+/// The same, for a thread that is not in a task of that pool yet.
 #[inline(never)]
-fn run_first_task<R>(body: impl FnOnce(Option<&Member<'_>>, &Context) -> R) -> R {
+pub(crate) fn run_first_task<R>(body: impl FnOnce(Option<&Member<'_>>, &Context) -> R) -> R {
     let outer = Context::current();
     let pool = current_pool(&outer);
     let lease = (outer.thread_limit() > 1).then(|| run_serially(|| pool.lease()));

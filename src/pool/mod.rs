@@ -19,7 +19,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use once_cell::race::OnceBox;
 
 pub use builder::PoolBuilder;
-pub(crate) use call::{run_loop, run_tasks};
+pub(crate) use call::{run_first_task, run_loop, run_tasks};
 pub use context::{as_task, is_guarded, is_inside, no_pool, with_max_threads, NoPoolGuard};
 pub use count::env_thread_count;
 pub use global::{

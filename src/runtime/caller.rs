@@ -87,10 +87,12 @@ impl<'a> Caller<'a> {
     /// Runs `body` as the first task of a call whose tasks may start others.
     #[inline]
     pub(super) fn with_tasks<R>(&self, outer: &Context, body: impl FnOnce(&Context) -> R) -> R {
-        struct Close<'a>(&'a Slot);
+        struct Close<'a>(&'a Member<'a>);
         impl Drop for Close<'_> {
             #[inline]
             fn drop(&mut self) {
+                // A task's forked child may have come this far by unwinding.
+                self.0.guard.check();
                 // Relaxed: a worker that misses it only looks for tasks in vain.
                 self.0.place.has_tasks.store(false, Relaxed);
             }
@@ -103,7 +105,7 @@ impl<'a> Caller<'a> {
         let env = self.env(outer.env(), members);
         // Relaxed, thrice: the fence in `call_for_help` orders the first, and the others are a hint.
         self.slot.place.has_tasks.store(true, Relaxed);
-        let _close = Close(self.slot);
+        let _close = Close(&self.member);
         if !self.shared.expects_tasks.load(Relaxed) {
             self.shared.expects_tasks.store(true, Relaxed);
         }

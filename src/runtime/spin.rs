@@ -5,9 +5,14 @@ use std::time::Duration;
 use crate::schedule::tuning::{NAP_TIMES, YIELD_INTERVAL};
 use crate::sync::{spin_loop, yield_now, Moment, HAS_CLOCK};
 
+/// A poll should not wait for the clock, so that is read only after this many pauses.
+const PAUSES_PER_READING: u32 = 4;
+
 /// The pauses between one thread's polls, and the time that they have taken.
 pub(super) struct Spinner {
-    started: Moment,
+    pauses: u32,
+    /// Not read for a wait that is over within a few pauses.
+    started: Option<Moment>,
     elapsed: u64,
     next_yield: u64,
 }
@@ -16,16 +21,22 @@ impl Spinner {
     #[inline]
     pub(super) fn new() -> Self {
         Self {
-            started: Moment::now(),
+            pauses: 0,
+            started: None,
             elapsed: 0,
             next_yield: YIELD_INTERVAL,
         }
     }
 
-    /// Nanoseconds from the start to the last pause.
+    /// About how many nanoseconds it has spun for.
     #[inline]
     pub(super) fn elapsed(&self) -> u64 {
         self.elapsed
+    }
+
+    #[inline]
+    pub(super) fn has_paused(&self) -> bool {
+        self.pauses > 0 || self.started.is_some()
     }
 
     /// Pauses for a moment. False, without a pause, once `limit` nanoseconds have passed.
@@ -34,12 +45,17 @@ impl Spinner {
         if !HAS_CLOCK || self.elapsed >= limit {
             return false;
         }
+        self.pauses = (self.pauses + 1) % PAUSES_PER_READING;
+        if self.pauses != 0 {
+            spin_loop();
+            return true;
+        }
         if self.elapsed >= self.next_yield {
             yield_now();
             self.next_yield = self.elapsed.saturating_add(YIELD_INTERVAL);
         }
-        spin_loop();
-        self.elapsed = Moment::now().nanos_since(self.started);
+        let now = Moment::now();
+        self.elapsed = now.nanos_since(*self.started.get_or_insert(now));
         true
     }
 }

@@ -97,7 +97,7 @@ impl<'a> Worker<'a> {
         loop {
             let mut spinner = Spinner::new();
             let spun = self.spin(&mut spinner, delay);
-            if spun.is_some() && spinner.elapsed() > 0 {
+            if spun.is_some() && spinner.has_paused() {
                 self.long_waits = 0;
             }
             let Some(work) = spun.or_else(|| self.look(true)) else {
@@ -113,7 +113,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Polls for invitations, and from time to time looks for other work, the first time after `delay`.
+    /// Polls for invitations. From time to time it looks for items to steal in its own loop, the first
+    /// time after `delay`, and for any other work.
     #[inline]
     fn spin(&mut self, spinner: &mut Spinner, delay: u64) -> Option<Work<'a>> {
         let shared = self.member.shared;
@@ -123,21 +124,28 @@ impl<'a> Worker<'a> {
                 return Some(work);
             }
         }
-        let (mut last_look, mut active_at) = (None, 0_u64);
+        let (mut next_steal, mut last_look, mut active_at) =
+            (delay, (delay > 0).then_some(0), 0_u64);
         loop {
             if let Some(work) = self.loops.invitation() {
                 return Some(Work::Loop(work));
             }
             let now = spinner.elapsed();
-            if now >= last_look.map_or(delay, |last: u64| last.saturating_add(self.look_interval()))
-            {
+            if last_look.map_or(true, |last| {
+                now.saturating_sub(last) >= self.look_interval()
+            }) {
                 if let Some(work) = self.look(false) {
                     return Some(work);
                 }
-                last_look = Some(now);
+                (last_look, next_steal) = (Some(now), now.saturating_add(STEAL_DELAY));
                 if self.sees_new_short_loops() {
                     (active_at, self.long_waits) = (now, 0);
                 }
+            } else if now >= next_steal && self.loops.is_in_open_job() {
+                if let Some(work) = self.loops.look(false, false) {
+                    return Some(Work::Loop(work));
+                }
+                next_steal = now.saturating_add(STEAL_DELAY);
             }
             if shared.is_stopping() || !spinner.pause(active_at.saturating_add(self.spin_time())) {
                 return None;
@@ -145,11 +153,11 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Looks are frequent while there is likely to be something to steal. Otherwise they only catch
-    /// calls that outlast their estimate, and the higher workers leave most of that to the lower.
+    /// Looks are frequent while there are likely to be tasks. Otherwise they only catch calls that
+    /// outlast their estimate, and the higher workers leave most of that to the lower.
     #[inline]
     fn look_interval(&self) -> u64 {
-        match self.loops.is_in_open_job() || self.member.shared.expects_tasks.load(Relaxed) {
+        match self.member.shared.expects_tasks.load(Relaxed) {
             true => STEAL_DELAY,
             false => YIELD_INTERVAL * self.member.worker as u64,
         }

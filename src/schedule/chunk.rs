@@ -9,11 +9,14 @@ use super::tuning::{ALIGNMENT, GROWTH, LONGEST_RUN, MEASURABLE, RUNS_PER_SHARE, 
 use super::Cost;
 use crate::sync::Moment;
 
+/// A run takes half of what is left, down to a quarter of a run or a share.
+const QUARTERS: usize = 4;
+
 /// One thread's run length in one share.
 ///
 /// A run is `RUN_TIME` of work, at the expected cost or at the cost just measured, whichever is
 /// higher. It never takes more than a fair part of what is left, so a wrong estimate still leaves
-/// work for thieves. Each share starts with a run of one item, which the thread has when this is made.
+/// work for thieves.
 pub(crate) struct ChunkSize {
     length: usize,
     /// The length at the expected cost.
@@ -30,27 +33,28 @@ pub(crate) struct ChunkSize {
 }
 
 impl ChunkSize {
-    /// For a share of `items`, whose first starts `now`. Without that, the clock is never read.
+    /// Whether a share of `items` is worth the clock readings: not if it is only a few runs long.
+    #[inline]
+    pub(crate) fn is_worth_timing(items: usize, expected: Option<Cost>) -> bool {
+        expected.map_or(true, |cost| {
+            cost.time_for(items) > QUARTERS as u64 * RUN_TIME
+        })
+    }
+
+    /// For a share of `items`, whose first starts `now`. Without that the clock is never read, and
+    /// runs are as long as is fair.
     #[inline]
     pub(crate) fn new(items: usize, expected: Option<Cost>, now: Option<Moment>) -> Self {
-        let expected = expected.map(|cost| cost.items_in(RUN_TIME));
+        let expected = now.and(expected).map(|cost| cost.items_in(RUN_TIME));
+        let length = now.map_or(usize::MAX, |_| expected.unwrap_or(1));
         Self {
-            length: expected.unwrap_or(1),
+            length,
             expected,
             coarse: items / RUNS_PER_SHARE,
-            last: items / GROWTH as usize,
+            last: items.min(length) / QUARTERS,
             items: 0,
             since: now.unwrap_or(Moment::NEVER),
             due: if now.is_some() { 1 } else { usize::MAX },
-        }
-    }
-
-    /// For a task that treats a run as one piece of work, and so wants the longest that are fair.
-    #[inline]
-    pub(crate) fn unlimited() -> Self {
-        Self {
-            length: usize::MAX,
-            ..Self::new(0, None, None)
         }
     }
 
@@ -105,7 +109,11 @@ mod tests {
 
     /// The first runs in a share of `items` that each take `nanos`, when `expected` was the guess.
     fn lengths(items: usize, expected: Option<u64>, nanos: u64) -> [usize; 4] {
-        let mut chunk = ChunkSize::new(items, expected.map(|nanos| Cost::of(1, nanos)), None);
+        let mut chunk = ChunkSize::new(
+            items,
+            expected.map(|nanos| Cost::of(1, nanos)),
+            Some(Moment::now()),
+        );
         let mut length = 1;
         [(); 4].map(|()| {
             chunk.items = length;
@@ -117,17 +125,17 @@ mod tests {
 
     #[test]
     fn a_run_takes_the_run_time_at_the_expected_cost() {
-        assert_eq!(lengths(1000, Some(25), 25), [80; 4]);
+        assert_eq!(lengths(1000, Some(25), 25), [120; 4]);
     }
 
     #[test]
     fn runs_of_an_unknown_loop_grow_until_they_can_be_timed() {
-        assert_eq!(lengths(1000, None, 20), [8, 64, 100, 100]);
+        assert_eq!(lengths(1000, None, 25), [8, 64, 120, 120]);
     }
 
     #[test]
     fn cheap_items_in_a_dear_loop_get_short_runs_and_so_do_dear_items_in_a_cheap_one() {
-        assert_eq!(lengths(500, Some(500), 25), [4; 4]);
+        assert_eq!(lengths(500, Some(500), 25), [6; 4]);
         assert_eq!(lengths(100, Some(2), 30_000), [1; 4]);
     }
 
@@ -139,7 +147,7 @@ mod tests {
 
     #[test]
     fn a_fair_part_of_what_is_left_stays_for_thieves() {
-        let chunk = ChunkSize::unlimited();
+        let chunk = ChunkSize::new(0, None, None);
         assert_eq!(
             [100, 3, 1].map(|left| chunk.next(&(0..left), 2)),
             [50, 2, 1]
@@ -148,8 +156,21 @@ mod tests {
     }
 
     #[test]
+    fn a_short_share_is_taken_in_three_runs() {
+        assert!(!ChunkSize::is_worth_timing(
+            100,
+            Some(Cost::of(100, 10_000))
+        ));
+        let chunk = ChunkSize::new(100, None, None);
+        assert_eq!(
+            [0, 50, 75].map(|start| chunk.next(&(start..100), 2)),
+            [50, 25, 25]
+        );
+    }
+
+    #[test]
     fn long_runs_start_aligned() {
-        let chunk = ChunkSize::unlimited();
+        let chunk = ChunkSize::new(0, None, None);
         assert_eq!(
             [1, 32].map(|start| chunk.next(&(start..1000), 2)),
             [31, 480]

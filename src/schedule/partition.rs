@@ -6,17 +6,13 @@
 
 use std::ops::Range;
 
-use super::tuning::HEAD_START;
-use super::Cost;
-
-/// One job's division into shares. Item 0 is in none of them: it is the caller's.
+/// One job's division into equal shares, which is the same for any loop of its length and width, so
+/// that each thread meets the same data again. No cursor offers item 0: it is the caller's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Partition {
     /// The ticket of item 0. It is never zero, and identifies the job.
     pub base: u64,
     pub items: usize,
-    /// Where the caller's share ends. The other shares divide the rest evenly.
-    pub callers_end: usize,
     /// At least 2, and at most `items`.
     pub shares: usize,
 }
@@ -28,15 +24,10 @@ impl Partition {
     pub(crate) const ITEM_BITS: u32 = 44;
 
     #[inline]
-    pub(crate) fn new(base: u64, items: usize, shares: usize, cost: Option<Cost>) -> Self {
-        let head_start = cost.map_or(0, |cost| cost.items_in(HEAD_START));
-        let others = (items.saturating_sub(head_start) / shares).max(1);
-        // The remainder is spread over the other shares too, so that none is much the longest.
-        let spare = items - others * shares;
+    pub(crate) fn new(base: u64, items: usize, shares: usize) -> Self {
         Self {
             base,
             items,
-            callers_end: others + spare.min(head_start.max(1)),
             shares,
         }
     }
@@ -54,19 +45,24 @@ impl Partition {
         self.base + self.items as u64
     }
 
+    /// How many items each share has at least, and how many shares have one more.
+    #[inline]
+    pub(crate) fn share_size(&self) -> (usize, usize) {
+        match self.shares {
+            // The usual case is spared a division.
+            2 => (self.items / 2, self.items % 2),
+            shares => (self.items / shares, self.items % shares),
+        }
+    }
+
     /// The items that the thread with `index` starts with. From `shares` up there are none.
     #[inline]
     pub(crate) fn share(&self, index: usize) -> Range<usize> {
-        match index.checked_sub(1) {
-            None => 1..self.callers_end,
-            Some(_) if index >= self.shares => 0..0,
-            Some(_) if self.shares == 2 => self.callers_end..self.items,
-            Some(before) => {
-                let (rest, others) = (self.items - self.callers_end, self.shares - 1);
-                let (least, longer) = (rest / others, rest % others);
-                let start = self.callers_end + least * before + before.min(longer);
-                start..start + least + usize::from(before < longer)
-            }
+        let (least, longer) = self.share_size();
+        let start = |index: usize| least * index + index.min(longer);
+        match index < self.shares {
+            true => start(index).max(1)..start(index + 1),
+            false => 0..0,
         }
     }
 }
@@ -77,10 +73,9 @@ mod tests {
 
     #[test]
     fn shares_cover_every_item_but_the_first_once_and_no_worker_has_none() {
-        let costs = [None, Some(Cost::LEAST), Some(Cost::of(1, 20))];
         for items in [2, 3, 7, 9, 64, 1000, u32::MAX as usize] {
-            for (shares, cost) in (2..=items.min(9)).flat_map(|n| costs.map(|cost| (n, cost))) {
-                let partition = Partition::new(Partition::FIRST_BASE, items, shares, cost);
+            for shares in 2..=items.min(9) {
+                let partition = Partition::new(Partition::FIRST_BASE, items, shares);
                 let mut next = 1;
                 for index in 0..shares {
                     let share = partition.share(index);
@@ -90,16 +85,6 @@ mod tests {
                 assert!(next == items && partition.share(shares).is_empty());
             }
         }
-    }
-
-    #[test]
-    fn dear_items_are_shared_evenly_and_cheap_ones_give_the_caller_a_head_start() {
-        let lengths = |items, nanos| {
-            let partition = Partition::new(1, items, 4, Some(Cost::of(1, nanos)));
-            [0, 1, 2, 3].map(|index| partition.share(index).len() + usize::from(index == 0))
-        };
-        assert_eq!(lengths(7, 9_000), [2, 2, 2, 1]);
-        assert_eq!(lengths(430, HEAD_START / 30), [130, 100, 100, 100]);
     }
 
     #[test]

@@ -1,19 +1,22 @@
 //! The cost that each loop of the program had when it last ran.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::tuning::{GROWTH, MEASURABLE};
+use super::tuning::{GROWTH, MEASURABLE, SAMPLING};
+use super::victims::next_random;
 use super::Cost;
-use crate::sync::HAS_CLOCK;
+use crate::sync::{per_thread, HAS_CLOCK};
 
 // Every ordering here is Relaxed, and racing updates may be lost: an entry is only a hint, and is
 // one word, so that a fork at any moment leaves it whole.
 
-/// One cache line of entries. Each is zero, or a site's tag above its cost.
+/// One cache line of entries. Each is zero, or a site's tag above its doubt and its cost.
 #[repr(align(64))]
 struct Bucket([AtomicU64; 8]);
 
 const BUCKET_BITS: u32 = 9;
+const TAG_SHIFT: u32 = u32::BITS + u8::BITS;
 
 /// Room for 4,096 loops. It is all zeros, so pages that are not used take no memory.
 static TABLE: [Bucket; 1 << BUCKET_BITS] =
@@ -24,6 +27,8 @@ static TABLE: [Bucket; 1 << BUCKET_BITS] =
 pub(crate) struct Site {
     entry: &'static AtomicU64,
     tag: u32,
+    /// For how many more calls the cost is in doubt, because it has jumped.
+    doubt: u8,
     cost: Option<Cost>,
 }
 
@@ -38,19 +43,25 @@ impl Site {
     fn find(table: &'static [Bucket; 1 << BUCKET_BITS], address: usize) -> Self {
         let hash = (address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let Bucket(entries) = &table[(hash >> (u64::BITS - BUCKET_BITS)) as usize];
-        let tag = (hash >> (u32::BITS - BUCKET_BITS)) as u32;
+        let tag = (hash >> (u32::BITS - BUCKET_BITS)) as u32 >> u8::BITS;
         for entry in entries {
             let word = entry.load(Relaxed);
-            if word == 0 || (word >> 32) as u32 == tag {
+            if word == 0 || (word >> TAG_SHIFT) as u32 == tag {
                 let cost = Cost::from_bits(word as u32);
-                return Self { entry, tag, cost };
+                return Self {
+                    entry,
+                    tag,
+                    doubt: (word >> u32::BITS) as u8,
+                    cost,
+                };
             }
         }
         // In a program with this many loops, one that has no entry is taken to be cheap. It is
-        // timed as it goes, and takes another's entry only if it turns out to be dear.
+        // timed as it goes, and then takes another's entry.
         Self {
             entry: &entries[tag as usize % entries.len()],
             tag,
+            doubt: 1,
             cost: Some(Cost::LEAST),
         }
     }
@@ -61,20 +72,35 @@ impl Site {
         self.cost
     }
 
+    /// Whether this call may take that cost on trust. A few calls, picked at random, never do.
+    #[inline]
+    pub(crate) fn is_steady(self) -> bool {
+        per_thread!(RANDOM: Cell<u32> = Cell::new(0));
+        let draw = |random: &Cell<u32>| {
+            random.set(next_random(random.get()));
+            random.get()
+        };
+        self.cost.is_some() && self.doubt == 0 && RANDOM.with(draw) > u32::MAX / SAMPLING
+    }
+
     /// Remembers that a call of `items` ran at the `measured` cost.
     #[inline]
     pub(crate) fn record(self, items: usize, measured: Cost) {
-        let new = match self.cost.map(Cost::bits) {
-            _ if !HAS_CLOCK => return,
-            None => measured.bits(),
-            // A small change is not written, so that the callers of a loop can share its entry.
-            Some(old) if old.abs_diff(measured.bits()) <= old / 8 => return,
-            // Most of so short a call is overhead, so it only shows how dear an item can be at most.
-            Some(old) if measured.bits() > old && measured.time_for(items) < MEASURABLE => return,
-            Some(old) => measured.bits().min(old.saturating_mul(GROWTH)),
-        };
-        let word = u64::from(self.tag) << 32 | u64::from(new);
-        self.entry.store(word, Relaxed);
+        let (old, mut new) = (self.cost.map_or(0, Cost::bits), measured.bits());
+        let mut doubt = self.doubt.saturating_sub(1);
+        // Most of a very short call is overhead, so it only shows how dear an item can be at most.
+        let is_overhead = new > old && measured.time_for(items) < MEASURABLE;
+        // A small change is not written, so that the callers of a loop can share its entry.
+        if old != 0 && (is_overhead || old.abs_diff(new) <= old / GROWTH) {
+            new = old;
+        } else if old != 0 && new / 2 >= old {
+            (new, doubt) = (new.min(old.saturating_mul(GROWTH)), u8::MAX);
+        }
+        if HAS_CLOCK && (new, doubt) != (old, self.doubt) {
+            let word =
+                u64::from(self.tag) << TAG_SHIFT | u64::from(doubt) << u32::BITS | u64::from(new);
+            self.entry.store(word, Relaxed);
+        }
     }
 }
 
@@ -105,6 +131,24 @@ mod tests {
         let table = new_table();
         (0..50_000).for_each(|number| Site::find(table, 16 * number).record(1, Cost::of(1, 9_000)));
         assert_eq!(Site::find(table, 7).cost(), Some(Cost::LEAST));
+    }
+
+    #[test]
+    fn a_loop_is_trusted_in_most_calls_but_not_for_a_while_after_its_cost_has_jumped() {
+        let table = new_table();
+        let call = |nanos_each| {
+            let site = Site::find(table, 64);
+            let is_steady = site.is_steady();
+            if !is_steady {
+                site.record(100, Cost::of(1, nanos_each));
+            }
+            is_steady
+        };
+        let trusted = |calls| (0..calls).filter(|_| call(2)).count();
+        assert!((900..990).contains(&trusted(1000)));
+        while call(500) {}
+        assert_eq!(trusted(250), 0);
+        assert!(trusted(100) > 50);
     }
 
     #[test]

@@ -6,13 +6,9 @@
 /// back costs about half of it, so a shorter loop is quickest on its caller alone.
 pub(crate) const WORK_PER_THREAD: u64 = 1_100;
 
-/// The caller's share is longer than the others by this much work. That is about how long a worker
-/// takes to see a job, and its report takes to arrive.
-pub(crate) const HEAD_START: u64 = 300;
-
-/// How long a run should take. It cannot be stolen, so it is just long enough to make the claim and
-/// the clock reading cost about 1%.
-pub(crate) const RUN_TIME: u64 = 2_000;
+/// How long a run should take. It cannot be stolen, so it is just long enough to make the claim, the
+/// clock reading and the break in the loop cost about 1%.
+pub(crate) const RUN_TIME: u64 = 3_000;
 
 /// A large share is cut into only this many runs, since a claim also waits for the loop's stores.
 pub(crate) const RUNS_PER_SHARE: usize = 128;
@@ -27,6 +23,10 @@ pub(crate) const MEASURABLE: u64 = 400;
 /// little about the rest, and one slow call may only have been interrupted.
 pub(crate) const GROWTH: u32 = 8;
 
+/// A short loop whose cost has been steady is timed in one call of this many, since the clock readings
+/// would be a third of its overhead.
+pub(crate) const SAMPLING: u32 = 16;
+
 /// Long runs start at multiples of this many items. Vector loads and stores that straddle cache
 /// lines would slow an elementwise loop by a tenth.
 pub(crate) const ALIGNMENT: usize = 32;
@@ -34,6 +34,10 @@ pub(crate) const ALIGNMENT: usize = 32;
 /// A thread that has run out of work waits this long before each look at the others'. A look takes a
 /// cache line from its owner, and a stolen item drags its data along.
 pub(crate) const STEAL_DELAY: u64 = 1_000;
+
+/// For this many looks a thief leaves alone the last quarter of a share. Its owner will soon be done,
+/// and the data of stolen items has to move twice if the next loop uses it too.
+pub(crate) const PATIENT_LOOKS: u64 = 4;
 
 /// How many other threads one look covers, so that its cost does not grow with the pool.
 pub(crate) const VICTIMS: usize = 4;

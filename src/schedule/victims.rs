@@ -2,6 +2,12 @@
 
 use super::tuning::VICTIMS;
 
+/// One step of a linear congruential generator, whose high bits are random enough for scheduling.
+#[inline]
+pub(super) fn next_random(state: u32) -> u32 {
+    state.wrapping_mul(0x2c92_77b5).wrapping_add(0x9e37_79b9)
+}
+
 /// One thief's own random order of victims, so that thieves do not all meet at the same one.
 pub(crate) struct Victims {
     state: u32,
@@ -39,7 +45,7 @@ impl Victims {
 
     #[inline]
     fn below(&mut self, bound: usize) -> usize {
-        self.state = self.state.wrapping_mul(0x2c92_77b5).wrapping_add(1);
+        self.state = next_random(self.state);
         ((u64::from(self.state) * bound as u64) >> 32) as usize
     }
 }

@@ -1,6 +1,7 @@
 //! Running two closures, in parallel if a thread is free.
 
-use crate::pool::{run_tasks, Pool};
+use crate::pool::{run_first_task, Pool};
+use crate::runtime::context::Context;
 use crate::runtime::tasks;
 
 /// Runs `a` on this thread, and `b` on any that is free, and returns both results.
@@ -48,10 +49,15 @@ where
     RA: Send,
     RB: Send,
 {
-    run_tasks(|member, context| match member {
-        Some(member) => tasks::join(member, context, a, |_| b()),
-        None => tasks::join_serially(a, |_| b()),
-    })
+    let context = Context::current();
+    match context.member() {
+        Some(member) => tasks::join(member, &context, a, |_| b()),
+        // Calling this function again keeps the code above from being compiled twice.
+        None => run_first_task(|member, _| match member {
+            Some(_) => join(a, b),
+            None => tasks::join_serially(a, |_| b()),
+        }),
+    }
 }
 
 impl Pool {

@@ -7,6 +7,7 @@ use crate::schedule::{Cost, Partition};
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{AtomicPtr, AtomicU32, AtomicU64};
+use crate::sys::cache::{prefetch, prefetch_for_write};
 use crate::sys::float::Mode;
 
 /// In place of a base: there is no job yet, or the descriptor is being rewritten.
@@ -29,6 +30,24 @@ pub(in crate::runtime) struct LoopJob {
     pub sleep_after: bool,
 }
 
+impl LoopJob {
+    fn captures(&self) -> [*const u8; 2] {
+        [0, 64].map(|offset| self.body[1].cast::<u8>().cast_const().wrapping_add(offset))
+    }
+
+    /// Starts fetching what the body captures, which the caller has just written.
+    #[inline]
+    pub(in crate::runtime) fn prefetch_captures(&self) {
+        self.captures().into_iter().for_each(prefetch);
+    }
+
+    /// Starts taking that memory back from the workers, since the caller's next loop will write there.
+    #[inline]
+    pub(in crate::runtime) fn reclaim_captures(&self) {
+        self.captures().into_iter().for_each(prefetch_for_write);
+    }
+}
+
 /// `base` makes it a sequence lock, so that no reader mixes the fields of two jobs.
 #[derive(Default)]
 pub(super) struct Descriptor {
@@ -37,8 +56,7 @@ pub(super) struct Descriptor {
     frame: AtomicPtr<Frame>,
     /// The number of items, below the number of shares and three flags.
     items: AtomicU64,
-    /// The end of the caller's share, below the width.
-    callers_end: AtomicU64,
+    width: AtomicU32,
     cost: AtomicU32,
     float_mode: AtomicU32,
     /// The first invited worker, and the one after the last. It may widen while the job is open.
@@ -78,8 +96,7 @@ impl Descriptor {
         self.frame.store(job.frame.cast_mut(), Relaxed);
         self.items
             .store(pack(partition.items, partition.shares) | flags, Relaxed);
-        self.callers_end
-            .store(pack(partition.callers_end, job.width), Relaxed);
+        self.width.store(job.width as u32, Relaxed);
         self.cost.store(job.cost.map_or(0, Cost::bits), Relaxed);
         self.float_mode.store(job.float_mode.bits(), Relaxed);
         self.invite(invited);
@@ -99,17 +116,15 @@ impl Descriptor {
         let word = self.items.load(Relaxed);
         let flag = |bit| word >> (Partition::ITEM_BITS + COUNT_BITS + bit) & 1 != 0;
         let (items, shares) = unpack(word);
-        let (callers_end, width) = unpack(self.callers_end.load(Relaxed));
         let job = LoopJob {
             partition: Partition {
                 base,
                 items,
-                callers_end,
                 shares,
             },
             body: [self.body[0].load(Relaxed), self.body[1].load(Relaxed)],
             frame: self.frame.load(Relaxed),
-            width,
+            width: self.width.load(Relaxed) as usize,
             cost: Cost::from_bits(self.cost.load(Relaxed)),
             float_mode: Mode::from_bits(self.float_mode.load(Relaxed)),
             nests: flag(0),

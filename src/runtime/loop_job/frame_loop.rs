@@ -10,6 +10,7 @@ use crate::runtime::frame::{Frame, FrameKind};
 use crate::runtime::loop_body::Thread;
 use crate::runtime::panic::{run_task, FirstPanic, Panic};
 use crate::runtime::wait::wait_for_visitors;
+use crate::schedule::tuning::YIELD_INTERVAL;
 use crate::schedule::Cost;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{AtomicUsize, Moment};
@@ -102,6 +103,9 @@ impl<'a> FrameLoop<'a> {
         }
         self.panic.take()?;
         let measured = stopped_at.or(elapsed.map(|nanos| Cost::of(ran, nanos)));
+        // That a thief had time to come shows that the loop is no longer short.
+        let at_least = || Cost::of(items, YIELD_INTERVAL);
+        let measured = measured.or_else(|| self.was_visited().then(at_least));
         Ok((measured, self.next.load(Relaxed)..items))
     }
 
@@ -138,7 +142,8 @@ impl<'a> FrameLoop<'a> {
             options,
             ..
         } = *self.request;
-        let mut chunk = chunk_size(items, cost, options.merges, now);
+        // Runs are cut as if the loop were two shares, the fewest that a partitioned one has.
+        let mut chunk = chunk_size(items / 2, cost, options.merges, now);
         let (mut next, mut ran) = (first.or_else(|| self.claim(|_| 1)), 0);
         while let Some(run) = next {
             let (length, left) = (run.len(), items - run.end);

@@ -18,7 +18,6 @@ use super::caller::Caller;
 use super::context::{Context, Member};
 use super::loop_body::LoopBody;
 use super::panic::Panic;
-use crate::schedule::tuning::WORK_PER_THREAD;
 use crate::schedule::{ChunkSize, Cost};
 use crate::sync::Moment;
 use frame_loop::FrameLoop;
@@ -57,6 +56,8 @@ pub(crate) struct LoopRequest<'a> {
     pub width: usize,
     /// What an item is expected to cost.
     pub cost: Option<Cost>,
+    /// Whether that can be trusted, so that a short loop need not be timed.
+    pub is_steady: bool,
     /// Whether it nests, by its own option or its pool's.
     pub nests: bool,
     pub options: &'a LoopOptions,
@@ -67,10 +68,8 @@ pub(crate) type LoopResult = Result<Option<Cost>, Panic>;
 
 #[inline]
 fn chunk_size(items: usize, cost: Option<Cost>, merges: bool, now: Option<Moment>) -> ChunkSize {
-    match merges {
-        true => ChunkSize::unlimited(),
-        false => ChunkSize::new(items, cost, now),
-    }
+    // A body that treats a run as one piece of work wants the longest runs that are fair.
+    ChunkSize::new(items, cost, now.filter(|_| !merges))
 }
 
 /// Runs a loop for a thread from outside the team. Its calls are inline meanwhile.
@@ -116,9 +115,11 @@ fn choose_form(caller: &Caller<'_>, request: &LoopRequest<'_>, context: &Context
     let call_for_help = |_: &_, _| caller.call_for_help(caller.workers(threads.max(2) - 1), width);
     let is_worth_sharing =
         |cost: Cost, left: usize| slot.is_some() && cost.threads_for(left, most.min(left)) > 1;
+    // Untimed, a wrong guess leaves half of the loop to the caller, which is fair only on two threads.
+    let is_timed = most > 2 || threads > 1 || !request.is_steady;
     let frame = FrameLoop::new(&caller.member, request, context);
     let (measured, rest) =
-        frame.run_as_owner(&caller.member, true, call_for_help, is_worth_sharing)?;
+        frame.run_as_owner(&caller.member, is_timed, call_for_help, is_worth_sharing)?;
     match (slot, measured) {
         (Some((slot, base)), Some(cost)) if !rest.is_empty() => {
             let body = |run: Range<usize>, thread| {
@@ -130,6 +131,7 @@ fn choose_form(caller: &Caller<'_>, request: &LoopRequest<'_>, context: &Context
                 body: LoopBody::new(&body),
                 items: rest.len(),
                 cost: Some(cost),
+                is_steady: false,
                 ..*request
             };
             let threads = cost.threads_for(rest.len(), most.min(rest.len()));
@@ -146,7 +148,6 @@ pub(crate) fn run_in_task(
     request: &LoopRequest<'_>,
     context: &Context,
 ) -> LoopResult {
-    // Inner loops are often tiny and many, so one that is known to be short is not even timed.
     let is_short = request
         .cost
         .is_some_and(|cost| cost.threads_for(request.items, 2) == 1);
@@ -156,8 +157,8 @@ pub(crate) fn run_in_task(
         }
     };
     let frame = FrameLoop::new(member, request, context);
-    let (measured, _) = frame.run_as_owner(member, !is_short, call_for_help, |_, _| false)?;
-    // That a thief had time to come shows that it is no longer short.
-    let at_least = || Cost::of(request.items, 2 * WORK_PER_THREAD);
-    Ok(measured.or_else(|| frame.was_visited().then(at_least)))
+    let is_timed = !(is_short && request.is_steady);
+    Ok(frame
+        .run_as_owner(member, is_timed, call_for_help, |_, _| false)?
+        .0)
 }

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::participant::{find_victim, Participant};
+use super::participant::{find_victim, Participant, Start};
 use super::{LoopRequest, LoopResult};
 use crate::runtime::caller::Caller;
 use crate::runtime::context::Context;
@@ -10,8 +10,8 @@ use crate::runtime::frame::FrameKind;
 use crate::runtime::job_table::{LoopJob, LoopSlot};
 use crate::runtime::panic::run_task;
 use crate::runtime::wait::{wait_until, Awaited};
-use crate::schedule::tuning::STEAL_DELAY;
-use crate::schedule::{Cost, Partition, Victims};
+use crate::schedule::tuning::{PATIENT_LOOKS, STEAL_DELAY};
+use crate::schedule::{ChunkSize, Cost, Partition, Victims};
 use crate::sync::Moment;
 
 /// Runs a loop on `threads` threads, or more if it turns out dearer than expected. `slot` is the
@@ -32,7 +32,7 @@ pub(super) fn run(
     let member = &caller.member;
     let frame = member.new_frame(&FrameKind::INERT, context);
     let job = LoopJob {
-        partition: Partition::new(base, items, threads, cost),
+        partition: Partition::new(base, items, threads),
         body: request.body.into_raw(),
         frame: if context.env().pool.is_null() && !nests {
             ptr::null()
@@ -61,9 +61,21 @@ pub(super) fn run(
     let mut rest = OpenLoop {
         participant: Participant::new(slot, &job, 0, member.guard),
         victims: Victims::new(0),
+        looks: 0,
     };
-    let (most, started) = (width.min(member.shared.config.cores), Moment::now());
-    rest.participant.drain(0, started, |cost| {
+    let most = width.min(member.shared.config.cores);
+    let claims = rest.participant.own_share();
+    let times_runs = threads < most || ChunkSize::is_worth_timing(claims.left(), cost);
+    let started = (times_runs || !request.is_steady).then(Moment::now);
+    let start = Start {
+        // It runs alone, so that nothing else waits behind it.
+        first: 0..1,
+        chunk: rest
+            .participant
+            .chunk_size(claims.left(), started.filter(|_| times_runs)),
+        claims,
+    };
+    rest.participant.drain(start, |cost| {
         let wanted = cost.threads_for(items, most) - 1;
         if wanted > 2 * invited.len() || wanted == most - 1 && wanted > invited.len() {
             invited = caller.workers(wanted);
@@ -71,27 +83,35 @@ pub(super) fn run(
             caller.call_for_help(invited.clone(), width);
         }
     });
-    let drained = Moment::now();
-    let mut measured = Cost::of(rest.participant.held, drained.nanos_since(started));
+    let own = |started| Cost::of(rest.participant.held, Moment::now().nanos_since(started));
+    let mut measured = started.map(own);
 
     if !rest.is_done() {
         let delay = if slot.was_alone() { 0 } else { STEAL_DELAY };
         wait_until(member, nests.then_some(&frame), &mut rest, delay);
+    }
+    if let Some(started) = started.filter(|_| rest.looks > 0) {
         // The others' items were dearer than this thread's own, if it had to wait long for them.
         let elapsed = Moment::now()
             .nanos_since(started)
             .saturating_sub(STEAL_DELAY);
         let at_work = if rest.by_workers() > 0 { threads } else { 1 };
-        measured = measured.max(Cost::of(items, elapsed.saturating_mul(at_work as u64)));
+        measured = measured.max(Some(Cost::of(
+            items,
+            elapsed.saturating_mul(at_work as u64),
+        )));
     }
     slot.close(rest.by_workers());
-    slot.panic.take().map(|()| Some(measured))
+    job.reclaim_captures();
+    slot.panic.take().map(|()| measured)
 }
 
 /// A loop whose caller has finished its own share.
 struct OpenLoop<'a> {
     participant: Participant<'a>,
     victims: Victims,
+    /// How many times it has looked for items to steal.
+    looks: u64,
 }
 
 impl OpenLoop<'_> {
@@ -110,12 +130,15 @@ impl Awaited for OpenLoop<'_> {
     }
 
     fn help(&mut self, thorough: bool) -> bool {
+        self.looks += 1;
         let Participant { slot, job, .. } = self.participant;
-        let Some(victim) = find_victim(slot, job, 0, &mut self.victims, thorough) else {
+        let Some(victim) = find_victim(slot, job, 0, &mut self.victims, self.looks, thorough)
+        else {
             return false;
         };
-        if let Some(first) = self.participant.steal(victim) {
-            self.participant.drain(first, Moment::now(), |_| ());
+        self.looks += PATIENT_LOOKS;
+        if let Some(start) = self.participant.steal(victim) {
+            self.participant.drain(start, |_| ());
         }
         true
     }

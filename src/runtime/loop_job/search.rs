@@ -3,10 +3,9 @@
 use super::participant::{find_victim, Participant};
 use crate::runtime::context::{Context, Member};
 use crate::runtime::job_table::{LoopJob, LoopSlot, LOOP_SLOTS};
-use crate::schedule::tuning::YIELD_INTERVAL;
+use crate::schedule::tuning::{PATIENT_LOOKS, YIELD_INTERVAL};
 use crate::schedule::Victims;
 use crate::sync::{Moment, Parker};
-use crate::sys::cache::prefetch;
 
 /// A loop in which a worker has an index, and where to start.
 pub(in crate::runtime) struct LoopWork<'a> {
@@ -29,8 +28,10 @@ impl LoopWork<'_> {
     pub(in crate::runtime) fn run(&self, member: &Member<'_>) {
         let job = &self.job;
         let mut participant = Participant::new(self.slot, job, self.index, member.guard);
-        let own = participant.own_share().claim(|_| 1).map(|run| run.start);
-        let Some(first) = own.or_else(|| participant.steal(self.victim?)) else {
+        let Some(start) = participant
+            .begin()
+            .or_else(|| participant.steal(self.victim?))
+        else {
             return;
         };
         // SAFETY: this thread holds an item until the report, so the job's frame is alive while the
@@ -42,7 +43,7 @@ impl LoopWork<'_> {
                 .map(|frame| Context::of_task(member, frame, frame.env));
             let _context = context.map(|task| if job.nests { task } else { task.serial() }.enter());
             let _mode = job.float_mode.enter();
-            participant.drain(first, Moment::now(), |_| ());
+            participant.drain(start, |_| ());
         }
         (self.slot.completion).report(self.index, participant.held, self.caller);
     }
@@ -66,6 +67,8 @@ pub(in crate::runtime) struct LoopSearch<'a> {
     member: &'a Member<'a>,
     known: [Known; LOOP_SLOTS],
     victims: Victims,
+    /// How many times it has looked for items to steal since its last invitation.
+    looks: u64,
     /// The slot of a job in which the worker has an index, and may have overlooked items. No other
     /// worker may be able to get an index, so it must look thoroughly before it turns to other work.
     bound_to: Option<usize>,
@@ -84,6 +87,7 @@ impl<'a> LoopSearch<'a> {
             member,
             known: Default::default(),
             victims: Victims::new(member.worker),
+            looks: 0,
             bound_to: None,
             is_in_open_job: false,
             wants_sleep: false,
@@ -126,16 +130,13 @@ impl<'a> LoopSearch<'a> {
         if !invited.contains(&self.member.worker) {
             return None;
         }
-        // The caller has just written the closure's captures.
-        let captures = job.body[1].cast::<u8>();
-        prefetch(captures);
-        prefetch(captures.wrapping_add(64));
+        job.prefetch_captures();
         if self.bound_to.is_some_and(|other| other != number) {
             if let Some(work) = self.sweep() {
                 return Some(work);
             }
         }
-        self.known[number].answered = base;
+        (self.known[number].answered, self.looks) = (base, 0);
         self.join(number, job, self.member.worker - invited.start + 1, None)
     }
 
@@ -217,11 +218,20 @@ impl<'a> LoopSearch<'a> {
             return None;
         }
         let job = slot.job(base)?;
+        self.looks += 1;
         let victim = match has_joined {
-            true => find_victim(slot, &job, known.joined.1, &mut self.victims, thorough)?,
+            true => find_victim(
+                slot,
+                &job,
+                known.joined.1,
+                &mut self.victims,
+                self.looks,
+                thorough,
+            )?,
             false if slot.holders(&job).all(|holder| holder.is_some()) => return None,
             false => (0..job.width).find(|&index| slot.claims(&job, index).left() > 0)?,
         };
+        self.looks += PATIENT_LOOKS;
         self.join(number, job, 0, Some(victim))
     }
 

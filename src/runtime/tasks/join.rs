@@ -32,12 +32,37 @@ impl<F: FnOnce(bool) -> R, R> Half<F, R> {
 
     /// # Safety
     ///
+    /// It is called once, by the visitor, or by the owner when none can come.
+    #[inline]
+    unsafe fn take(&self) -> F {
+        // SAFETY: no other thread is using the cell.
+        unsafe { ManuallyDrop::take(&mut *self.task.get()) }
+    }
+
+    /// Waits for the visitor's result, or runs the closure if there was no visitor.
+    ///
+    /// # Safety
+    ///
+    /// The owner calls it once, after the pop, and has not taken the closure.
+    #[cold]
+    unsafe fn finish(&self, member: &Member<'_>) -> Result<R, Panic> {
+        if !self.frame.was_visited() {
+            // SAFETY: no visitor came, and none can now.
+            return run_task(member.guard, || unsafe { self.take() }(false));
+        }
+        wait_for_visitors(member, &self.frame);
+        // SAFETY: the visitor wrote it, and the latch has published that.
+        unsafe { (*self.result.get()).assume_init_read() }
+    }
+
+    /// # Safety
+    ///
     /// `frame` is that of a live `Half` of this type, and this thread is its visitor.
     unsafe fn run_as_visitor(frame: *const Frame) {
         // SAFETY: the owner touches neither cell until the visit ends.
         unsafe {
             let this = &*frame.cast::<Self>();
-            let task = ManuallyDrop::take(&mut *this.task.get());
+            let task = this.take();
             (*this.result.get()).write(run_task(this.frame.guard(), || task(true)));
         }
     }
@@ -47,7 +72,7 @@ impl<F: FnOnce(bool) -> R, R> Half<F, R> {
 /// if one panics; if both do, `a`'s panic is the one that goes on.
 ///
 /// `member` is that of `context`, which is this thread's.
-#[inline]
+#[inline(always)]
 pub(crate) fn join<RA, RB: Send, B: FnOnce(bool) -> RB + Send>(
     member: &Member<'_>,
     context: &Context,
@@ -71,16 +96,16 @@ pub(crate) fn join<RA, RB: Send, B: FnOnce(bool) -> RB + Send>(
     // SAFETY: as above.
     unsafe { deque.pop(position) };
 
-    let second = if half.frame.was_visited() {
-        wait_for_visitors(member, &half.frame);
-        // SAFETY: the visitor wrote it, and the latch has published that.
-        unsafe { (*half.result.get()).assume_init_read() }
-    } else {
-        // SAFETY: no visitor came, and none can now.
-        let b = unsafe { ManuallyDrop::take(&mut *half.task.get()) };
-        run_task(member.guard, || b(false))
-    };
-    both(first, second)
+    match first {
+        Ok(first) if !half.frame.was_visited() => {
+            // SAFETY: no visitor came, and none can now.
+            let second = unsafe { half.take() }(false);
+            member.guard.check();
+            (first, second)
+        }
+        // SAFETY: the frame has been popped, and its closure is used nowhere else.
+        first => both(first, unsafe { half.finish(member) }),
+    }
 }
 
 /// The same, on this thread alone.

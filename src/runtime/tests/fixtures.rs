@@ -138,6 +138,7 @@ pub(super) fn run(
         items,
         width,
         cost: form.cost,
+        is_steady: false,
         nests: form.nests,
         options: &LoopOptions::DEFAULT,
     };

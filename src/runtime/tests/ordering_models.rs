@@ -59,7 +59,7 @@ fn slot(team: &Team, index: usize) -> &LoopSlot {
 fn open(slot: &LoopSlot, width: usize) {
     let items = 10 * width;
     let job = LoopJob {
-        partition: Partition::new(slot.next_base(items).unwrap(), items, width, None),
+        partition: Partition::new(slot.next_base(items).unwrap(), items, width),
         body: [ptr::null_mut(); 2],
         frame: ptr::null(),
         width,
@@ -121,7 +121,7 @@ fn an_index_goes_to_its_own_worker_or_to_a_stand_in() {
 #[test]
 fn a_thief_never_pairs_one_fill_of_a_share_with_the_end_of_another() {
     fn partition() -> Partition {
-        Partition::new(Partition::FIRST_BASE, 20, 2, None)
+        Partition::new(Partition::FIRST_BASE, 20, 2)
     }
     fn take_all(cursor: &Cursor) -> Vec<usize> {
         let run = cursor
