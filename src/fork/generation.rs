@@ -37,6 +37,12 @@ impl Generation {
     /// This process's generation.
     #[inline]
     pub(crate) fn current() -> Self {
+        // Windows leaves a DLL's exit handlers just what a raw fork leaves a child: one thread, and
+        // locks that may be held for ever.
+        #[cfg(windows)]
+        if sys::are_other_threads_killed() {
+            return Self(u32::MAX);
+        }
         match WORD.get().map_or(0, |word| word.load(Relaxed)) {
             0 => Self::choose(),
             generation => Self(generation),

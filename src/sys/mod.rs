@@ -20,7 +20,12 @@ pub(crate) mod library;
 #[cfg(unix)]
 pub(crate) use library::pin_library;
 
-#[cfg(not(unix))]
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+pub(crate) use windows::{are_other_threads_killed, pin_library};
+
+#[cfg(not(any(unix, windows)))]
 pub(crate) fn pin_library() {}
 
 #[allow(dead_code)] // Until the runtime starts its workers with `spawn_worker`.
