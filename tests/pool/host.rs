@@ -8,17 +8,6 @@ use forkpool::{global, set_thread_count};
 
 use crate::support::*;
 
-fn blocked_signals() -> Vec<i32> {
-    // SAFETY: the set is valid, and is only read back.
-    unsafe {
-        let mut set = zeroed();
-        libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut set);
-        (1..32)
-            .filter(|&signal| libc::sigismember(&set, signal) == 1)
-            .collect()
-    }
-}
-
 fn handlers() -> Vec<usize> {
     let handler = |signal| {
         // SAFETY: the action is valid, and is only read back.

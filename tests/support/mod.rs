@@ -5,6 +5,7 @@ mod allocations;
 mod forking;
 mod isolation;
 mod random;
+mod rounding;
 mod threads;
 
 pub use allocations::Counting;
@@ -12,4 +13,6 @@ pub use forking::{fork, fork_capturing, in_child, Child, Ending};
 pub(crate) use isolation::isolated;
 pub use isolation::{note_skipped, run_isolated, wait_until};
 pub use random::Random;
+#[cfg(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"))]
+pub use rounding::Rounding;
 pub use threads::*;

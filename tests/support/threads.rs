@@ -117,3 +117,15 @@ pub fn on_a_stack_of<R: Send>(size: usize, body: impl FnOnce() -> R + Send) -> R
         thread.unwrap().join().unwrap()
     })
 }
+
+/// The standard signals that this thread blocks.
+pub fn blocked_signals() -> Vec<i32> {
+    // SAFETY: the set is valid, and is only read back.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut set);
+        (1..32)
+            .filter(|&signal| libc::sigismember(&set, signal) == 1)
+            .collect()
+    }
+}
