@@ -36,6 +36,8 @@ pages! {
     porting = "porting.md";
     /// Thread counts, guarantees, and life in a host program.
     pool = "pool.md";
+    /// Workers' processors, priority, floating-point mode, stacks and signals.
+    threads = "threads.md";
     /// What holds across a fork, and what cannot.
     forks = "forks.md";
     /// Timed calls, the cleanup registry and the fork check.

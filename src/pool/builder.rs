@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::from_outside;
+use super::creator::Creator;
 use super::settings::Settings;
 use super::{global, Pool};
 use crate::error::Error;
@@ -30,6 +31,7 @@ pub struct PoolBuilder {
     threads: usize,
     child_threads: usize,
     nested: Option<bool>,
+    physical_cores_only: bool,
     settings: Settings,
 }
 
@@ -39,6 +41,7 @@ impl Default for PoolBuilder {
             threads: 0,
             child_threads: 0,
             nested: None,
+            physical_cores_only: false,
             settings: Settings::DEFAULT,
         }
     }
@@ -65,23 +68,42 @@ impl PoolBuilder {
         self
     }
 
-    /// Names the workers `prefix-1`, `prefix-2` and so on; the default prefix is `forkpool`. A name
-    /// is cut to 15 bytes, which is all that Linux keeps.
+    /// Names the workers `prefix-1`, `prefix-2` and so on; the default prefix is `forkpool`. Linux keeps
+    /// only the first 15 bytes of a name.
     pub fn thread_name(mut self, prefix: impl Into<String>) -> Self {
         self.settings.name = Cow::Owned(prefix.into());
         self
     }
 
-    /// Each worker's stack size in bytes. The default is 8 MiB, and the least is 128 KiB.
+    /// The room that a task has on a worker's stack, in bytes. Thread-local storage comes on top.
+    ///
+    /// The least is 128 KiB. The default is the largest of 8 MiB, `RUST_MIN_STACK` and the C
+    /// library's default, which glibc takes from `ulimit -s`.
     pub fn stack_size(mut self, bytes: usize) -> Self {
-        self.settings.stack_size = bytes;
+        self.settings.stack_size = Some(bytes);
+        self
+    }
+
+    /// Whether workers block the signals that are sent to the process, so that the host's threads
+    /// get them. The default is yes, unless `FORKPOOL_BLOCK_SIGNALS` is 0.
+    ///
+    /// With `false`, workers have the signal mask of the thread that builds the pool; in the global
+    /// pool, that of the main thread. Choose it if tasks spawn programs, which inherit the mask.
+    ///
+    /// ```
+    /// let pool = forkpool::Pool::builder().block_signals(false).build()?;
+    /// # Ok::<(), forkpool::Error>(())
+    /// ```
+    pub fn block_signals(mut self, block: bool) -> Self {
+        self.settings.block_signals = Some(block);
         self
     }
 
     /// Runs `hook` on each worker before its first task, with the worker's number, from 1.
     ///
     /// It runs again for the workers that start after a resize, a shutdown or a fork. It counts as
-    /// a task, so its loops run inline. If it panics, the worker carries on.
+    /// a task, so its loops run inline. If it panics, the worker carries on. A floating-point mode
+    /// that it sets does not reach tasks, which run in their caller's.
     pub fn on_thread_start(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
         self.settings.on_start = Some(Arc::new(hook));
         self
@@ -103,11 +125,11 @@ impl PoolBuilder {
     /// Whether the default count is one thread for each physical core, rather than for each
     /// hardware thread. An explicit count and `FORKPOOL_NUM_THREADS` both override it.
     pub fn physical_cores_only(mut self, only: bool) -> Self {
-        self.settings.physical_cores = only.then(sys::cpus::physical);
+        self.physical_cores_only = only;
         self
     }
 
-    /// Whether each worker is bound to one processor of the affinity mask, on distinct physical
+    /// Whether each worker is bound to one of the pool's processors, on distinct physical
     /// cores first. The first is left for the caller, which is never pinned. It acts on Linux only.
     pub fn pin_threads(mut self, pin: bool) -> Self {
         self.settings.pin = pin;
@@ -148,12 +170,13 @@ impl PoolBuilder {
         self
     }
 
-    /// Builds the pool. It starts no thread yet.
+    /// Builds the pool, on this thread's processors. It starts no thread yet.
     ///
     /// # Errors
     ///
     /// [`Error::TooManyThreads`].
-    pub fn build(self) -> Result<Pool, Error> {
+    pub fn build(mut self) -> Result<Pool, Error> {
+        self.settings.creator = Some(Creator::this_thread());
         let pool = Pool::unconfigured();
         self.configure(&pool)?;
         Ok(pool)
@@ -176,8 +199,11 @@ impl PoolBuilder {
         })?
     }
 
-    fn configure(self, pool: &Pool) -> Result<(), Error> {
+    fn configure(mut self, pool: &Pool) -> Result<(), Error> {
         Error::check_count(self.threads.max(self.child_threads))?;
+        if self.physical_cores_only {
+            self.settings.physical_cores = Some(self.settings.cpus().physical_cores());
+        }
         let settings = pool.settings.set(Box::new(self.settings));
         settings.map_err(|_| Error::AlreadyConfigured)?;
         pool.count.cap_children(self.child_threads);
@@ -205,7 +231,8 @@ impl fmt::Debug for PoolBuilder {
                 "spin_time",
                 &Duration::from_nanos(self.settings.spin.longest),
             )
-            .field("physical_cores", &self.settings.physical_cores)
+            .field("block_signals", &self.settings.block_signals)
+            .field("physical_cores_only", &self.physical_cores_only)
             .field("pin_threads", &self.settings.pin)
             .finish_non_exhaustive()
     }

@@ -7,6 +7,7 @@ use crate::fork::Generation;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{const_unless_loom, AtomicU64};
 use crate::sys;
+use crate::sys::cpus::CpuSet;
 
 /// The count and the cap for children, in one word so that a fork at any moment finds them whole.
 /// Relaxed throughout: the word publishes nothing, and the registry's lock orders it with a rebuild.
@@ -113,8 +114,8 @@ impl Count {
 }
 
 /// The count of a pool that was given none.
-pub(super) fn default(physical_cores: Option<usize>) -> usize {
-    let detect = || sys::cpus::available().min(physical_cores.unwrap_or(usize::MAX));
+pub(super) fn default(cpus: &CpuSet, physical_cores: Option<usize>) -> usize {
+    let detect = || cpus.available().min(physical_cores.unwrap_or(usize::MAX));
     let from_environment = env_thread_count().ok().flatten();
     from_environment
         .unwrap_or_else(detect)

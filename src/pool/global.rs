@@ -18,7 +18,7 @@ pub fn global() -> &'static Pool {
 
 /// The number of threads in the global pool, of which the caller of each loop is one.
 ///
-/// The default is the smaller of the affinity mask and the cgroup quota, unless
+/// The default is the smaller of the main thread's affinity mask and the cgroup quota, unless
 /// [`FORKPOOL_NUM_THREADS`](crate::env_thread_count) says otherwise. This ignores guards, caps and
 /// nesting; [`available_threads`] does not.
 pub fn thread_count() -> usize {

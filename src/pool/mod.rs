@@ -4,6 +4,7 @@ mod builder;
 mod call;
 mod context;
 mod count;
+mod creator;
 mod global;
 #[cfg(all(test, loom))]
 mod models;
@@ -186,11 +187,9 @@ impl Pool {
         if Generation::current().is_raw() || !sys::HAS_THREADS {
             return 1;
         }
-        count::default(
-            self.settings
-                .get()
-                .and_then(|settings| settings.physical_cores),
-        )
+        let default = Settings::DEFAULT;
+        let settings = self.settings.get().unwrap_or(&default);
+        count::default(&settings.cpus(), settings.physical_cores)
     }
 }
 

@@ -4,19 +4,25 @@ use std::borrow::Cow;
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::Arc;
 
+use super::creator::Creator;
 use crate::fork::{ForkGuard, Generation};
 use crate::runtime::{Config, Executor, SpinTime, ThreadConfig, ThreadSource};
 use crate::schedule::tuning::{SHORT_SPIN_TIME, SPIN_TIME};
 use crate::sys;
+use crate::sys::cpus::CpuSet;
+use crate::sys::thread::{default_stack_size, Options, SignalMask};
 
 /// It never changes once a pool has it, so a fork cannot catch it half-written.
 #[derive(Clone)]
 pub(super) struct Settings {
     pub name: Cow<'static, str>,
-    pub stack_size: usize,
+    /// `None` in the global pool.
+    pub creator: Option<Creator>,
+    pub stack_size: Option<usize>,
+    pub block_signals: Option<bool>,
     pub on_start: Option<Arc<dyn Fn(usize) + Send + Sync>>,
     pub spin: SpinTime,
-    /// Counted when the setting is made: counting may take a lock that a child must not.
+    /// Counted when the pool is built: counting may take a lock that a child must not.
     pub physical_cores: Option<usize>,
     pub pin: bool,
     /// With the one process that may call it.
@@ -26,8 +32,9 @@ pub(super) struct Settings {
 impl Settings {
     pub(super) const DEFAULT: Self = Self {
         name: Cow::Borrowed("forkpool"),
-        // As much as the main thread usually has, since a task may run on either.
-        stack_size: 8 << 20,
+        creator: None,
+        stack_size: None,
+        block_signals: None,
         on_start: None,
         spin: SpinTime {
             longest: SPIN_TIME,
@@ -38,13 +45,34 @@ impl Settings {
         executor: None,
     };
 
+    /// The processors that the pool's own threads run on.
+    pub(super) fn cpus(&self) -> CpuSet {
+        let creator = self.creator.as_ref();
+        creator.map_or_else(CpuSet::of_process, Creator::cpus)
+    }
+
+    fn signal_mask(&self) -> SignalMask {
+        let by_default = || {
+            let value = sys::env::get(c"FORKPOOL_BLOCK_SIGNALS");
+            !value.is_some_and(|value| sys::env::trimmed(&value) == "0")
+        };
+        match &self.creator {
+            _ if self.block_signals.unwrap_or_else(by_default) => SignalMask::for_workers(),
+            Some(creator) => creator.signal_mask,
+            None => SignalMask::of_main_thread(),
+        }
+    }
+
     pub(super) fn team_config(&self, threads: usize) -> Config {
         let generation = Generation::current();
         let (cores, source) = match &self.executor {
             Some((owner, executor)) if *owner == generation => {
                 (threads, ThreadSource::Executor(executor.clone()))
             }
-            _ => (sys::cpus::simultaneous(), self.own_threads(generation)),
+            _ => {
+                let cpus = self.cpus();
+                (cpus.simultaneous(), self.own_threads(cpus, generation))
+            }
         };
         Config {
             threads,
@@ -55,24 +83,32 @@ impl Settings {
         }
     }
 
-    fn own_threads(&self, generation: Generation) -> ThreadSource {
+    fn own_threads(&self, cpus: CpuSet, generation: Generation) -> ThreadSource {
         let on_start = self.on_start.clone();
-        let cpus = self.pin.then(sys::cpus::pinning_order).unwrap_or_default();
+        let pins = if self.pin {
+            cpus.pinning_order()
+        } else {
+            Vec::new()
+        };
         let prepare = move |worker: usize| {
-            if !cpus.is_empty() {
-                sys::cpus::pin_to(cpus[worker % cpus.len()]);
+            if !pins.is_empty() {
+                sys::cpus::pin_to(pins[worker % pins.len()]);
             }
             if let Some(hook) = &on_start {
                 std::mem::forget(catch_unwind(AssertUnwindSafe(|| hook(worker))));
             }
         };
+        // A little more in each generation. glibc would otherwise hand a child the stack of one of
+        // its parent's threads: that is slower, and overwrites what the child may still read.
+        let extra_stack = generation.depth() % 64 * (64 << 10);
+        let stack_size = self.stack_size.unwrap_or_else(default_stack_size);
         ThreadSource::Own(ThreadConfig {
             name: self.name.clone(),
-            // A little more in each generation. glibc would otherwise hand a child the stack of one
-            // of its parent's threads: that is slower, and overwrites what the child may still read.
-            stack_size: self
-                .stack_size
-                .saturating_add(generation.depth() % 64 * (64 << 10)),
+            options: Options {
+                stack_size: stack_size.saturating_add(extra_stack),
+                cpus,
+                signal_mask: self.signal_mask(),
+            },
             prepare: Box::new(prepare),
         })
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::fork::ForkGuard;
+use crate::sys::thread::Options;
 
 pub(crate) struct Config {
     /// The caller counts as thread 0; workers are numbered from 1.
@@ -52,7 +53,7 @@ pub(crate) enum ThreadSource {
 pub(crate) struct ThreadConfig {
     /// Each thread's name is this, a hyphen and its number.
     pub name: Cow<'static, str>,
-    pub stack_size: usize,
+    pub options: Options,
     /// Runs on each new thread before its first job. It does not unwind.
     pub prepare: Box<dyn Fn(usize) + Send + Sync>,
 }

@@ -7,7 +7,7 @@ use super::context::{Context, Member};
 use super::shared::Shared;
 use super::worker::Worker;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{lock, spawn, Thread};
+use crate::sync::{lock, spawn_worker, Thread};
 
 /// Starts the workers, if no call has yet.
 #[inline]
@@ -48,7 +48,7 @@ fn start_worker(shared: &Arc<Shared>, worker: usize) -> bool {
     };
     let theirs = shared.clone();
     let body = Box::new(move || run_thread(&theirs, worker));
-    let thread = spawn(&numbered(&config.name, worker), config.stack_size, body);
+    let thread = spawn_worker(Some(&numbered(&config.name, worker)), &config.options, body);
     thread
         .map(|thread| lock(&shared.threads.running).push(thread))
         .is_ok()

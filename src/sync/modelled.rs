@@ -38,14 +38,18 @@ pub(crate) use loom::thread::yield_now;
 pub(crate) struct Thread(loom::thread::JoinHandle<()>);
 
 /// It refuses the first worker of a team that is named `refused`.
-pub(crate) fn spawn(
-    name: &str,
-    _stack: usize,
+pub(crate) fn spawn_worker(
+    name: Option<&str>,
+    _options: &crate::sys::thread::Options,
     body: Box<dyn FnOnce() + Send>,
 ) -> io::Result<Thread> {
-    if name == "refused-1" {
+    if name == Some("refused-1") {
         return Err(io::ErrorKind::WouldBlock.into());
     }
+    spawn(body)
+}
+
+pub(crate) fn spawn(body: Box<dyn FnOnce() + Send>) -> io::Result<Thread> {
     let builder = loom::thread::Builder::new().stack_size(1 << 16);
     builder.spawn(body).map(Thread)
 }
@@ -65,7 +69,7 @@ pub(crate) fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static)
     builder.check(move || {
         // loom's first thread has too small a stack to unwind on.
         let body = body.clone();
-        spawn("", 0, Box::new(move || body())).unwrap().join();
+        spawn(Box::new(move || body())).unwrap().join();
     });
 }
 

@@ -1,7 +1,7 @@
 //! The real primitives.
 
 pub(crate) use crate::sys::clock::Moment;
-pub(crate) use crate::sys::thread::{spawn, Thread};
+pub(crate) use crate::sys::thread::{spawn_worker, Thread};
 pub(crate) use std::sync::atomic::{
     self, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize,
 };

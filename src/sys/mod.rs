@@ -3,7 +3,6 @@
 
 pub(crate) mod cache;
 pub(crate) mod clock;
-#[allow(dead_code)] // Until the pool has a `CpuSet` of its own.
 pub(crate) mod cpus;
 pub(crate) mod env;
 pub(crate) mod float;
@@ -28,7 +27,6 @@ pub(crate) use windows::{are_other_threads_killed, pin_library};
 #[cfg(not(any(unix, windows)))]
 pub(crate) fn pin_library() {}
 
-#[allow(dead_code)] // Until the runtime starts its workers with `spawn_worker`.
 pub(crate) mod thread;
 
 /// Whether this target can start a thread at all.

@@ -13,6 +13,7 @@ use crate::runtime::{
 };
 use crate::schedule::Cost;
 use crate::sync::{lock, model, spawn, unexplored, Condvar, Mutex, Thread};
+use crate::sys::thread::{Options, SignalMask};
 
 /// Plain memory, which loom watches for unordered accesses.
 pub(crate) struct Counters(Vec<UnsafeCell<usize>>);
@@ -55,7 +56,7 @@ impl Meeting {
 }
 
 pub(crate) fn in_thread(body: impl FnOnce() + Send + 'static) -> Thread {
-    spawn("", 0, Box::new(body)).unwrap()
+    spawn(Box::new(body)).unwrap()
 }
 
 pub(super) fn team_with(threads: usize, cores: usize, source: ThreadSource) -> Arc<Team> {
@@ -74,7 +75,11 @@ pub(super) fn team_with(threads: usize, cores: usize, source: ThreadSource) -> A
 pub(super) fn named_team(name: &'static str, threads: usize, cores: usize) -> Arc<Team> {
     let config = ThreadConfig {
         name: name.into(),
-        stack_size: 1 << 20,
+        options: Options {
+            stack_size: 0,
+            cpus: Default::default(),
+            signal_mask: SignalMask::of_this_thread(),
+        },
         prepare: Box::new(|_| ()),
     };
     team_with(threads, cores, ThreadSource::Own(config))

@@ -165,19 +165,6 @@ impl CpuSet {
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn pin_to(_cpu: usize) {}
 
-// These three last until the pool has a `CpuSet` of its own.
-pub(crate) fn simultaneous() -> usize {
-    CpuSet::of_this_thread().simultaneous()
-}
-
-pub(crate) fn physical() -> usize {
-    CpuSet::of_this_thread().physical_cores()
-}
-
-pub(crate) fn pinning_order() -> Vec<usize> {
-    CpuSet::of_this_thread().pinning_order()
-}
-
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;

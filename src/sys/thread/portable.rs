@@ -58,21 +58,3 @@ pub(crate) fn at_load() {}
 pub(crate) fn before_fork() {}
 pub(crate) fn after_fork_in_parent() {}
 pub(crate) fn after_fork_in_child() {}
-
-/// Starts a thread with the usual settings.
-pub(crate) fn spawn(
-    name: &str,
-    stack_size: usize,
-    body: Box<dyn FnOnce() + Send>,
-) -> io::Result<Thread> {
-    let (cpus, signal_mask) = (Default::default(), SignalMask);
-    spawn_worker(
-        Some(name),
-        &Options {
-            stack_size,
-            cpus,
-            signal_mask,
-        },
-        body,
-    )
-}
