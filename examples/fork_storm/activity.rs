@@ -21,9 +21,12 @@ macro_rules! activities {
 activities! {
     GlobalLoop: "a loop on the global pool",
     OwnedLoop: "a loop on an owned pool",
+    Joins: "a tree of joins",
+    Scope: "a scope",
+    NestedLoops: "nested loops",
     Resize: "a resize",
     Shutdown: "a shutdown",
-    Panic: "a loop that panics",
+    Panic: "a loop or task that panics",
     FirstUse: "a pool's creation and first use",
     Drop: "a pool's drop",
     Call: "an invoker's call",

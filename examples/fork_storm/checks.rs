@@ -9,16 +9,17 @@ use std::time::Duration;
 use forkpool::invoke::Invoker;
 use forkpool::Pool;
 
+use crate::form::Form;
 use crate::sys;
 
 /// The payload of a panic that is part of the storm.
 pub struct Planned;
 
-/// Runs a loop that ends only when each of the pool's `width` threads is in it.
-pub fn all_threads_meet(pool: &Pool, width: usize) {
+/// Runs work that ends only when each of the pool's `width` threads is in it.
+pub fn all_threads_meet(pool: &Pool, form: Form, width: usize) {
     assert_eq!(pool.thread_count(), width, "the thread count");
     let (arrived, complete) = (Mutex::new(BTreeSet::new()), Condvar::new());
-    pool.parallelize_1d(width, |_| {
+    form.run(pool, width, |_| {
         let mut threads = arrived.lock().unwrap();
         threads.insert(sys::thread_id());
         if threads.len() == width {
@@ -35,10 +36,10 @@ pub fn all_threads_meet(pool: &Pool, width: usize) {
     );
 }
 
-/// Runs a loop in which each task also calls `extra`.
-pub fn each_index_runs_once(pool: &Pool, range: usize, extra: impl Fn(usize) + Sync) {
+/// Runs work in which each task also calls `extra`.
+pub fn each_index_runs_once(pool: &Pool, form: Form, range: usize, extra: impl Fn(usize) + Sync) {
     let runs: Vec<_> = (0..range).map(|_| AtomicU8::new(0)).collect();
-    pool.parallelize_1d(range, |index| {
+    form.run(pool, range, |index| {
         runs[index].fetch_add(1, Relaxed);
         extra(index);
     });
@@ -46,11 +47,11 @@ pub fn each_index_runs_once(pool: &Pool, range: usize, extra: impl Fn(usize) + S
     assert_eq!(wrong, None, "an index of {range} did not run once");
 }
 
-/// Runs a loop in which one task calls `raise`, which unwinds with [`Planned`].
-pub fn panic_reaches_caller(pool: &Pool, culprit: usize, raise: fn()) {
+/// Runs work in which one task calls `raise`, which unwinds with [`Planned`].
+pub fn panic_reaches_caller(pool: &Pool, form: Form, culprit: usize, raise: fn()) {
     let task = |index| (index == culprit).then(raise).unwrap_or_default();
-    let result = catch_unwind(AssertUnwindSafe(|| pool.parallelize_1d(culprit + 8, task)));
-    let payload = result.expect_err("the loop swallowed a panic");
+    let result = catch_unwind(AssertUnwindSafe(|| form.run(pool, culprit + 8, task)));
+    let payload = result.expect_err("the pool swallowed a panic");
     assert!(payload.is::<Planned>(), "the payload changed");
 }
 

@@ -7,6 +7,7 @@ use forkpool::invoke::Invoker;
 use forkpool::Pool;
 
 use crate::activity::Landing;
+use crate::form::Form;
 use crate::random::Random;
 use crate::traffic::{self, OWNED, OWNED_WIDTH};
 use crate::{checks, sys};
@@ -57,27 +58,28 @@ struct Child<'a> {
 /// A name, that one child in this many takes the step, and the step.
 type Step = (&'static str, usize, fn(&mut Child<'_>));
 
-const STEPS: [Step; 10] = [
+const STEPS: [Step; 11] = [
     ("read the thread count", 1, |child| {
         child.global_width = forkpool::thread_count();
         assert!(traffic::global_widths().contains(&child.global_width));
     }),
-    ("race to rebuild", 32, |_| {
-        let run = || checks::each_index_runs_once(forkpool::global(), 100, |_| ());
+    ("race to rebuild", 32, |child| {
+        let form = Form::any(&mut child.random);
+        let run = || checks::each_index_runs_once(forkpool::global(), form, 100, |_| ());
         sys::on_two_threads(&run);
     }),
     ("use the global pool", 1, |child| {
-        at_full_width(forkpool::global(), child.global_width);
+        child.at_full_width(forkpool::global(), child.global_width);
     }),
-    ("use an inherited pool", 1, |_| {
-        at_full_width(
+    ("use an inherited pool", 1, |child| {
+        child.at_full_width(
             traffic::newest_pool().as_deref().unwrap_or(&OWNED),
             OWNED_WIDTH,
         );
     }),
     ("pass on a panic", 32, |child| {
-        let culprit = child.random.pick(0..=7);
-        checks::panic_reaches_caller(forkpool::global(), culprit, checks::unwind);
+        let (form, culprit) = (Form::any(&mut child.random), child.random.pick(0..=7));
+        checks::panic_reaches_caller(forkpool::global(), form, culprit, checks::unwind);
     }),
     ("drop an inherited pool", 8, |child| {
         child.estate.pool = None
@@ -87,9 +89,10 @@ const STEPS: [Step; 10] = [
         child.estate.invoker.kill();
     }),
     ("fork again", 32, fork_again),
-    ("resize to the default", 64, |_| {
+    ("fork inside a task", 32, fork_inside_a_task),
+    ("resize to the default", 64, |child| {
         forkpool::set_thread_count(0).unwrap();
-        at_full_width(forkpool::global(), forkpool::thread_count());
+        child.at_full_width(forkpool::global(), forkpool::thread_count());
     }),
     ("shut down", 32, |_| {
         forkpool::shutdown();
@@ -104,6 +107,7 @@ const STEPS: [Step; 10] = [
 /// The whole life of a child of the storm's own process.
 pub fn live(record: &Record, estate: &mut Estate) {
     record.landing.store(Landing::now().0, SeqCst);
+    traffic::disown();
     take_steps(&mut Child {
         record,
         estate,
@@ -122,9 +126,11 @@ fn take_steps(child: &mut Child<'_>) {
     }
 }
 
-fn at_full_width(pool: &Pool, width: usize) {
-    checks::all_threads_meet(pool, width);
-    checks::each_index_runs_once(pool, 256, |_| ());
+impl Child<'_> {
+    fn at_full_width(&mut self, pool: &Pool, width: usize) {
+        checks::all_threads_meet(pool, Form::any(&mut self.random), width);
+        checks::each_index_runs_once(pool, Form::any(&mut self.random), 256, |_| ());
+    }
 }
 
 fn fork_again(child: &mut Child<'_>) {
@@ -138,4 +144,25 @@ fn fork_again(child: &mut Child<'_>) {
         take_steps(child);
     });
     assert!(ending.success(), "a descendant ended with {ending}");
+}
+
+/// The child of a task runs its own work inline, and exits without leaving the task.
+fn fork_inside_a_task(child: &mut Child<'_>) {
+    let record = child.record;
+    let Some(pid) = record.pids.get(child.generation + 1) else {
+        return;
+    };
+    record.descendants.fetch_add(1, SeqCst);
+    let [outer, inner] = [(); 2].map(|()| Form::any(&mut child.random));
+    let (pool, forker) = (forkpool::global(), child.random.pick(0..=15));
+    let run_inline = || {
+        let own = sys::thread_id();
+        checks::each_index_runs_once(pool, inner, 64, |_| assert_eq!(sys::thread_id(), own));
+    };
+    checks::each_index_runs_once(pool, outer, 16, |index| {
+        if index == forker {
+            let ending = sys::fork_and_wait(pid, run_inline);
+            assert!(ending.success(), "a task's child ended with {ending}");
+        }
+    });
 }

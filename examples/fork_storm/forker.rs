@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use crate::activity::{self, Activity, Landing};
 use crate::child::{self, Estate, Record};
+use crate::form::Form;
 use crate::watchdog::Watchdog;
 use crate::{checks, sys, traffic};
 
@@ -49,7 +50,7 @@ impl Tally {
 pub fn start(watchdog: &mut Watchdog, tally: &'static Tally) {
     let record: &Record = sys::shared_with_children();
     let pool = traffic::new_pool();
-    checks::all_threads_meet(&pool, traffic::OWNED_WIDTH);
+    checks::all_threads_meet(&pool, Form::Loop, traffic::OWNED_WIDTH);
     let mut invoker = checks::patient_invoker();
     checks::own_worker_answers(&mut invoker, 0);
     let mut estate = Estate {

@@ -1,5 +1,5 @@
 //! Forks at random moments, while other threads use the pool and the invoker and hold the
-//! process's locks. Each child must finish checked loops on all of its threads. Linux only.
+//! process's locks. Each child must finish checked loops and tasks on all of its threads. Linux only.
 //!
 //! Usage: `cargo run --release --example fork_storm -- [FORKS] [--keep]`
 //!
@@ -10,6 +10,7 @@ mod activity;
 mod checks;
 mod child;
 mod forker;
+mod form;
 mod locks;
 mod random;
 mod sys;

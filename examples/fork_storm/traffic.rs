@@ -1,13 +1,14 @@
 //! The parent's threads that use the crate. Each pauses between operations, so that most of the
 //! processor time goes to forks.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use forkpool::Pool;
 
 use crate::activity::Activity;
 use crate::checks::{self, Planned};
+use crate::form::Form;
 use crate::random::Random;
 use crate::watchdog::Watchdog;
 
@@ -16,10 +17,18 @@ pub const OWNED_WIDTH: usize = 2;
 
 /// Built before the first fork.
 pub static OWNED: LazyLock<Pool> = LazyLock::new(new_pool);
-/// A pool that is in its first loop.
+/// A pool that is in its first use.
 static NEWEST: Mutex<Option<Arc<Pool>>> = Mutex::new(None);
 /// The global pool's count before and after the resize that is under way, if any.
 static GLOBAL_WIDTHS: [AtomicUsize; 2] = [const { AtomicUsize::new(2) }; 2];
+
+/// Set in a child, where none of the parent's tasks may run.
+static IS_CHILD: AtomicBool = AtomicBool::new(false);
+
+/// Makes any of the parent's tasks that runs in this process end it.
+pub fn disown() {
+    IS_CHILD.store(true, SeqCst);
+}
 
 pub fn new_pool() -> Pool {
     let builder = Pool::builder().threads(OWNED_WIDTH).thread_name("owned");
@@ -40,8 +49,8 @@ pub fn start(watchdog: &mut Watchdog) {
     forkpool::set_thread_count(global_widths()[0]).unwrap();
     LazyLock::force(&OWNED);
 
-    for _ in 0..2 {
-        watchdog.repeat("loops", run_loop);
+    for _ in 0..3 {
+        watchdog.repeat("loops and tasks", run_work);
     }
     watchdog.repeat("resizes", resize);
     watchdog.repeat("shutdowns", |random| {
@@ -52,8 +61,8 @@ pub fn start(watchdog: &mut Watchdog) {
     watchdog.repeat("panics", |random| {
         random.nap(12_000);
         let ((_, pool), culprit) = (either_pool(random), random.pick(0..=63));
-        let raise = || std::panic::panic_any(Planned);
-        Activity::Panic.during(|| checks::panic_reaches_caller(pool, culprit, raise));
+        let (form, raise) = (Form::any(random), || std::panic::panic_any(Planned));
+        Activity::Panic.during(|| checks::panic_reaches_caller(pool, form, culprit, raise));
     });
     watchdog.repeat("new pools", create_and_drop);
 
@@ -79,17 +88,22 @@ fn either_pool(random: &mut Random) -> (Activity, &'static Pool) {
     }
 }
 
-/// In some loops a task sleeps, so that forks also find callers asleep and loops that overlap.
-fn run_loop(random: &mut Random) {
+/// In some calls a task sleeps, so that forks also find callers asleep and calls that overlap.
+fn run_work(random: &mut Random) {
     random.nap(6_000);
     let ((activity, pool), range) = (either_pool(random), random.pick(2..=2000));
     let (sleeper, nap) = (random.pick(0..=2 * range), random.time(1_000));
     let extra = |index| {
+        if IS_CHILD.load(SeqCst) {
+            std::process::abort();
+        }
         if index == sleeper {
             std::thread::sleep(nap);
         }
     };
-    activity.during(|| checks::each_index_runs_once(pool, range, extra));
+    let form = Form::any(random);
+    let activity = form.activity().unwrap_or(activity);
+    activity.during(|| checks::each_index_runs_once(pool, form, range, extra));
 }
 
 fn resize(random: &mut Random) {
@@ -105,7 +119,7 @@ fn create_and_drop(random: &mut Random) {
     let pool = Activity::FirstUse.during(|| {
         let pool = Arc::new(new_pool());
         *NEWEST.lock().unwrap() = Some(pool.clone());
-        checks::each_index_runs_once(&pool, 100, |_| ());
+        checks::each_index_runs_once(&pool, Form::any(random), 100, |_| ());
         *NEWEST.lock().unwrap() = None;
         pool
     });

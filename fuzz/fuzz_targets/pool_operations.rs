@@ -1,5 +1,5 @@
 //! In any sequence of pool operations, each loop runs each index once, on no more threads than
-//! allowed, and ends.
+//! allowed, each task runs once, and all of them end.
 #![no_main]
 
 use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
@@ -58,12 +58,40 @@ fn checked_loop(pool: &Pool, script: &mut Script<'_>, also: impl Fn(usize) + Syn
     if script.below(4) == 0 {
         each = each.sleep_after();
     }
+    if script.below(2) == 1 {
+        each = each.nested();
+    }
     each.for_each(|(thread, index)| {
         assert!(thread.index() < width);
         runs[index].fetch_add(1, Relaxed);
         also(index);
     });
     assert!(runs.iter().all(|runs| runs.load(Relaxed) == 1));
+}
+
+/// Spawns tasks, each of which joins two halves, and checks them. One of the halves may panic.
+fn checked_scope(pool: &Pool, script: &mut Script<'_>, also: impl Fn(usize) + Sync) {
+    let (spawns, bad) = (script.size(), script.size());
+    let runs: Vec<_> = (0..2 * spawns).map(|_| AtomicU8::new(0)).collect();
+    let half = &|index: usize| {
+        runs[index].fetch_add(1, Relaxed);
+        also(index);
+        if index + 1 == bad {
+            resume_unwind(Box::new(bad));
+        }
+    };
+    let task = &|i| _ = pool.join(|| half(2 * i), || half(2 * i + 1));
+    let scope = || pool.scope(|s| (0..spawns).for_each(|i| s.spawn(move |_| task(i))));
+    let payload = catch_unwind(AssertUnwindSafe(scope)).err();
+    let panics = (1..=runs.len()).contains(&bad);
+    assert_eq!(
+        payload.map(|payload| *payload.downcast().unwrap()),
+        panics.then_some(bad)
+    );
+    let allowed = u8::from(!panics)..=1;
+    assert!(runs
+        .iter()
+        .all(|runs| allowed.contains(&runs.load(Relaxed))));
 }
 
 /// Where operations run, which limits what they may be.
@@ -76,9 +104,19 @@ enum Place {
     BeneathTask,
 }
 
+impl Place {
+    /// Where the tasks run that are started from here.
+    fn task(self) -> Self {
+        match self {
+            Self::BeneathTask => self,
+            _ => Self::Task,
+        }
+    }
+}
+
 fn run(pool: &Pool, mut script: Script<'_>, depth: usize, place: Place) {
     while !script.0.is_empty() && depth < MAX_DEPTH {
-        match script.below(14) {
+        match script.below(20) {
             0 => checked_loop(pool, &mut script, |_| ()),
             1 => {
                 let (mut data, chunk) = (vec![0; script.size()], script.size() + 1);
@@ -150,15 +188,10 @@ fn run(pool: &Pool, mut script: Script<'_>, depth: usize, place: Place) {
                 run(pool, script.part(), depth + 1, place);
             }
             9 => {
-                let there = if place == Place::BeneathTask {
-                    place
-                } else {
-                    Place::Task
-                };
                 let (inner, at) = (script.part(), script.below(8));
                 checked_loop(pool, &mut script, |index| {
                     if index == at {
-                        run(pool, inner, depth + 1, there)
+                        run(pool, inner, depth + 1, place.task())
                     }
                 });
             }
@@ -175,6 +208,38 @@ fn run(pool: &Pool, mut script: Script<'_>, depth: usize, place: Place) {
             }
             11 => run(&new_pool(&mut script), script.part(), depth + 1, place),
             12 if place == Place::MainThread => in_child(pool, script.part()),
+            14 => {
+                let halves = [script.part(), script.part()];
+                let half = |which: usize| {
+                    run(pool, halves[which], depth + 1, place.task());
+                    which
+                };
+                assert_eq!(pool.join(|| half(0), || half(1)), (0, 1));
+            }
+            15 => {
+                let (inner, at) = (script.part(), script.below(8));
+                checked_scope(pool, &mut script, |index| {
+                    if index == at {
+                        run(pool, inner, depth + 1, place.task())
+                    }
+                });
+            }
+            16 => pool.install(|| {
+                assert_eq!(forkpool::join(|| 1, || 2), (1, 2));
+                run(pool, script.part(), depth + 1, place);
+            }),
+            17 => {
+                let (cap, inner) = (script.below(MAX_THREADS), script.part());
+                forkpool::with_max_threads(cap, || run(pool, inner, depth + 1, place));
+            }
+            18 => {
+                let (count, grain) = (script.size(), script.below(9) + 1);
+                let boxes = pool
+                    .over((0..count).map(Box::new).collect::<Vec<_>>())
+                    .grain(grain);
+                let all = boxes.tree_reduce(Vec::new, |i| vec![*i], |a, b| [a, b].concat());
+                assert!(all.into_iter().eq(0..count));
+            }
             _ => std::thread::sleep(Duration::from_micros(script.below(100) as u64)),
         }
     }
@@ -190,6 +255,7 @@ fn in_child(pool: &Pool, mut script: Script<'_>) {
             while !script.0.is_empty() {
                 checked_loop(pool, &mut script, |_| ());
                 match script.below(4) {
+                    2 => checked_scope(pool, &mut script, |_| ()),
                     0 => pool
                         .set_thread_count(script.below(MAX_THREADS) + 1)
                         .unwrap(),
