@@ -4,7 +4,7 @@
 use std::panic::resume_unwind;
 use std::ptr;
 
-use super::registry::{Registry, SlotLease};
+use super::registry::SlotLease;
 use super::{global, Pool};
 use crate::runtime::context::{run_serially, Context, Member};
 use crate::runtime::{run_in_task, Env, LoopBody, LoopOptions, LoopRequest, Thread};
@@ -27,24 +27,22 @@ pub(super) fn member_of<'a>(pool: Option<&Pool>, context: &'a Context) -> Option
 }
 
 impl Pool {
-    /// The use of this pool's team, unless there is only this thread.
+    /// The use of this pool's team, if it has one that no other caller is using.
     #[inline(always)]
-    fn lease(&self) -> Option<SlotLease<'_>> {
-        if !sys::HAS_THREADS {
-            return None;
-        }
-        let lease = match self.registry.get().and_then(Registry::first_lease) {
-            Some(lease) => lease,
-            None => self.lease_slowly()?,
-        };
+    fn warm_lease(&self) -> Option<SlotLease<'_>> {
+        let lease = self.registry.get()?.first_lease()?;
         // A team has one thread only if a resize raced with its building.
         (lease.team().size() > 1).then_some(lease)
     }
 
+    /// The use of this pool's team, unless there is only this thread.
     #[inline(never)]
-    fn lease_slowly(&self) -> Option<SlotLease<'_>> {
-        let registry = (self.thread_count() > 1).then(|| self.registry())??;
-        Some(registry.lease(|| self.new_team()))
+    fn lease(&self) -> Option<SlotLease<'_>> {
+        self.warm_lease().or_else(|| {
+            let registry =
+                (sys::HAS_THREADS && self.thread_count() > 1).then(|| self.registry())??;
+            Some(registry.lease(|| self.new_team())).filter(|lease| lease.team().size() > 1)
+        })
     }
 }
 
@@ -54,7 +52,7 @@ type WithBody<'a> = dyn FnMut(&mut dyn FnMut(LoopBody<'_>)) + 'a;
 /// Runs a loop's body over runs that cover `items` once, on `pool`, or with `None` on the pool of the
 /// free functions.
 ///
-/// `with_body` is asked to build the body only when the loop has its threads. Workers have its memory in their caches from
+/// The body is built only when the loop has its threads. Workers have its memory in their caches from
 /// the last call, and taking a lease would wait for the write to it.
 pub(crate) fn run_loop(
     pool: Option<&Pool>,
@@ -75,47 +73,62 @@ pub(crate) fn run_loop(
         outer = outer.in_other_pool(&env);
     }
 
-    let member = outer.member().filter(|_| is_in_task && limit > 1);
-    let mut lease = None;
-    if limit > 1 && !is_in_task {
-        lease = pool.lease();
-    }
-    let team_size = match (&lease, member) {
-        (Some(lease), _) => lease.team().size(),
-        (None, Some(member)) => member.team_size(),
-        (None, None) => 1,
+    let mut run_on = |mut team: Runner<'_, '_>| {
+        let outer = &outer;
+        with_body(&mut |body| {
+            let site = Site::at(options.foreign_task.unwrap_or(body.code()));
+            let request = LoopRequest {
+                body,
+                items,
+                width: limit.min(team.size()),
+                cost: site.cost(),
+                is_steady: site.is_steady(),
+                nests,
+                options,
+            };
+            let result = match &mut team {
+                Runner::Caller(lease) => lease.run_loop(&request, outer),
+                Runner::Task(member) => run_in_task(member, &request, outer),
+            };
+            match result {
+                Ok(Some(cost)) => site.record(items, cost),
+                Ok(None) => (),
+                Err(panic) => resume_unwind(panic),
+            }
+        });
     };
-    if team_size == 1 {
-        // SAFETY: `env` outlives the guard.
-        let _nested = nests.then(|| unsafe { outer.inside().enter() });
-        if items > 0 {
-            with_body(&mut |body| body.run(0..items, Thread::ALONE));
+    if limit > 1 {
+        if let Some(member) = outer.member().filter(|_| is_in_task) {
+            return run_on(Runner::Task(member));
         }
-        return;
+        if let Some(lease) = &mut pool.warm_lease() {
+            return run_on(Runner::Caller(lease));
+        }
+        if let Some(lease) = &mut pool.lease() {
+            return run_on(Runner::Caller(lease));
+        }
     }
+    // SAFETY: `env` outlives the guard.
+    let _nested = nests.then(|| unsafe { outer.inside().enter() });
+    if items > 0 {
+        with_body(&mut |body| body.run(0..items, Thread::ALONE));
+    }
+}
 
-    with_body(&mut |body| {
-        let site = Site::at(options.foreign_task.unwrap_or(body.code()));
-        let request = LoopRequest {
-            body,
-            items,
-            width: limit.min(team_size),
-            cost: site.cost(),
-            is_steady: site.is_steady(),
-            nests,
-            options,
-        };
-        let result = match (&mut lease, member) {
-            (Some(lease), _) => lease.run_loop(&request, &outer),
-            (None, Some(member)) => run_in_task(member, &request, &outer),
-            (None, None) => unreachable!("such a loop runs inline"),
-        };
-        match result {
-            Ok(Some(cost)) => site.record(items, cost),
-            Ok(None) => (),
-            Err(panic) => resume_unwind(panic),
+/// How the thread that runs a loop belongs to its team.
+enum Runner<'a, 'pool> {
+    Caller(&'a mut SlotLease<'pool>),
+    Task(&'a Member<'a>),
+}
+
+impl Runner<'_, '_> {
+    #[inline]
+    fn size(&self) -> usize {
+        match self {
+            Self::Caller(lease) => lease.team().size(),
+            Self::Task(member) => member.team_size(),
         }
-    });
+    }
 }
 
 /// Runs `body` as a task of the free functions' pool. It is given this thread's membership of the

@@ -14,6 +14,7 @@ use super::sleep::Reason;
 use super::{executor, spawn};
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::sync::Padded;
 
 pub(super) struct Caller<'a> {
     shared: &'a Arc<Shared>,
@@ -102,7 +103,8 @@ impl<'a> Caller<'a> {
         let is_capped = width < self.shared.config.threads;
         let mut members = None;
         let members = is_capped.then(|| &*members.insert(Members::new(None, width, 0)));
-        let env = self.env(outer.env(), members);
+        // Padded, because every call in every task reads it, while this stack is busy.
+        let env = Padded(self.env(outer.env(), members));
         // Relaxed, thrice: the fence in `call_for_help` orders the first, and the others are a hint.
         self.slot.place.has_tasks.store(true, Relaxed);
         let _close = Close(&self.member);
@@ -112,7 +114,7 @@ impl<'a> Caller<'a> {
         self.shared.wake_searchers(members, |_| 1);
         self.call_for_help(0..0, width);
 
-        let context = Context::of_task(&self.member, outer.ancestor, &env);
+        let context = Context::of_task(&self.member, outer.ancestor, &*env);
         // SAFETY: `self` and `env` outlive the guard.
         let _context = unsafe { context.enter() };
         body(&context)

@@ -56,6 +56,9 @@ impl Shared {
     /// different workers, so they need not count each other's demand in a shared word.
     #[inline]
     pub(super) fn workers_for(&self, slot: usize, count: usize) -> Range<usize> {
+        if slot == 0 {
+            return 1..1 + count.min(self.config.threads - 1);
+        }
         let with_cores = self.config.parallelism() - 1;
         // 0, 1/2, 1/4, 3/4 and so on of the way along.
         let eighths = usize::from(((slot % FIXED_SLOTS) as u8).reverse_bits() >> 5);

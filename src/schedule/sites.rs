@@ -94,7 +94,10 @@ impl Site {
         if old != 0 && (is_overhead || old.abs_diff(new) <= old / GROWTH) {
             new = old;
         } else if old != 0 && new / 2 >= old {
-            (new, doubt) = (new.min(old.saturating_mul(GROWTH)), u8::MAX);
+            new = new.min(old.saturating_mul(GROWTH));
+            if measured.threads_for(items, 2) > 1 {
+                doubt = u8::MAX;
+            }
         }
         if HAS_CLOCK && (new, doubt) != (old, self.doubt) {
             let word =

@@ -22,7 +22,7 @@ pub(super) struct FrameLoop<'a> {
     frame: Frame,
     request: &'a LoopRequest<'a>,
     guard: ForkGuard,
-    /// The first unclaimed item. Item 0 is the owner's.
+    /// The first unclaimed item.
     next: AtomicUsize,
     /// How many thread indices have been asked for.
     threads: AtomicUsize,
@@ -37,17 +37,19 @@ const KIND: FrameKind = FrameKind {
 };
 
 impl<'a> FrameLoop<'a> {
+    /// The `first` items are the owner's.
     #[inline]
     pub(super) fn new(
         member: &Member<'_>,
         request: &'a LoopRequest<'a>,
         context: &Context,
+        first: usize,
     ) -> Self {
         Self {
             frame: member.new_frame(&KIND, context),
             request,
             guard: member.guard,
-            next: AtomicUsize::new(1),
+            next: AtomicUsize::new(first),
             threads: AtomicUsize::new(1),
             panic: FirstPanic::default(),
         }
@@ -75,7 +77,7 @@ impl<'a> FrameLoop<'a> {
         let nested = Context::of_task(member, frame, self.frame.env);
         // SAFETY: all that it points to outlives this call.
         let _context = self.request.nests.then(|| unsafe { nested.enter() });
-        let (mut first, mut ran, mut started) = (Some(0..1), 0, None);
+        let (mut first, mut ran, mut started) = (Some(0..self.next.load(Relaxed)), 0, None);
         let mut stopped_at = None;
         loop {
             // SAFETY: the deque is this thread's. Nothing unwinds before the pop, and the frames that
@@ -142,8 +144,14 @@ impl<'a> FrameLoop<'a> {
             options,
             ..
         } = *self.request;
-        // Runs are cut as if the loop were two shares, the fewest that a partitioned one has.
-        let mut chunk = chunk_size(items / 2, cost, options.merges, now);
+        // Runs are cut as if the loop were two shares, the fewest that a partitioned one has,
+        // unless its owner has begun with half of it.
+        let share = if first.as_ref().is_some_and(|first| first.len() > 1) {
+            items
+        } else {
+            items / 2
+        };
+        let mut chunk = chunk_size(share, cost, options.merges, now);
         let (mut next, mut ran) = (first.or_else(|| self.claim(|_| 1)), 0);
         while let Some(run) = next {
             let (length, left) = (run.len(), items - run.end);

@@ -117,7 +117,7 @@ fn choose_form(caller: &Caller<'_>, request: &LoopRequest<'_>, context: &Context
         |cost: Cost, left: usize| slot.is_some() && cost.threads_for(left, most.min(left)) > 1;
     // Untimed, a wrong guess leaves half of the loop to the caller, which is fair only on two threads.
     let is_timed = most > 2 || threads > 1 || !request.is_steady;
-    let frame = FrameLoop::new(&caller.member, request, context);
+    let frame = FrameLoop::new(&caller.member, request, context, 1);
     let (measured, rest) =
         frame.run_as_owner(&caller.member, is_timed, call_for_help, is_worth_sharing)?;
     match (slot, measured) {
@@ -156,8 +156,15 @@ pub(crate) fn run_in_task(
             member.shared.notify(frame);
         }
     };
-    let frame = FrameLoop::new(member, request, context);
     let is_timed = !(is_short && request.is_steady);
+    // Inner loops are often tiny and many, and their first item is promised nothing.
+    let is_single = is_timed || request.items < 2 * request.width;
+    let frame = FrameLoop::new(
+        member,
+        request,
+        context,
+        if is_single { 1 } else { request.items / 2 },
+    );
     Ok(frame
         .run_as_owner(member, is_timed, call_for_help, |_, _| false)?
         .0)

@@ -97,11 +97,10 @@ pub(crate) fn join<RA, RB: Send, B: FnOnce(bool) -> RB + Send>(
     unsafe { deque.pop(position) };
 
     match first {
+        // If `b` forks, the child is caught when the enclosing task ends.
         Ok(first) if !half.frame.was_visited() => {
             // SAFETY: no visitor came, and none can now.
-            let second = unsafe { half.take() }(false);
-            member.guard.check();
-            (first, second)
+            (first, unsafe { half.take() }(false))
         }
         // SAFETY: the frame has been popped, and its closure is used nowhere else.
         first => both(first, unsafe { half.finish(member) }),
