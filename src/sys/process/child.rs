@@ -6,8 +6,13 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::descriptor::adopt;
-use super::{check, retry};
+use rustix::io::{retry_on_intr, Errno};
+use rustix::process::{
+    kill_process, kill_process_group, pidfd_open, waitid, Pid, PidfdFlags, Signal, WaitId,
+    WaitIdOptions,
+};
+
+use super::descriptor::move_above_channel;
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,14 +49,14 @@ impl Status {
 
 /// A descriptor that becomes readable when process `pid` ends. It needs Linux 5.3.
 pub(crate) fn open_pidfd(pid: u32) -> io::Result<OwnedFd> {
-    // SAFETY: the call takes no pointers, and returns a close-on-exec descriptor that nothing owns.
-    unsafe { adopt(check(libc::syscall(libc::SYS_pidfd_open, pid as libc::pid_t, 0))? as c_int) }
+    let pid = Pid::from_raw(pid as i32).ok_or(Errno::SRCH)?;
+    move_above_channel(pidfd_open(pid, PidfdFlags::empty())?)
 }
 
 /// A child that leads a process group. Dropping it neither kills nor reaps.
 #[derive(Debug)]
 pub(crate) struct Child {
-    pid: libc::pid_t,
+    pid: Pid,
     /// Missing on old kernels and in some sandboxes.
     pidfd: Option<OwnedFd>,
 }
@@ -59,11 +64,12 @@ pub(crate) struct Child {
 impl Child {
     pub(super) fn new(pid: libc::pid_t) -> Self {
         let pidfd = open_pidfd(pid as u32).ok();
+        let pid = Pid::from_raw(pid).expect("a child has a process id");
         Self { pid, pidfd }
     }
 
     pub(crate) fn pid(&self) -> u32 {
-        self.pid as u32
+        self.pid.as_raw_pid() as u32
     }
 
     /// Readable once the child has ended. Without it, call [`Self::status`] now and then.
@@ -73,7 +79,7 @@ impl Child {
 
     /// How the child ended, if it has. It stays a zombie, so that its pid cannot be reused.
     pub(crate) fn status(&self) -> Option<Status> {
-        self.wait(libc::WNOWAIT)
+        self.wait(WaitIdOptions::NOWAIT)
             .unwrap_or_else(|_| Some(self.recorded_status()))
     }
 
@@ -81,7 +87,7 @@ impl Child {
     ///
     /// Between a crash and [`Self::status`] lie the core dump and the freeing of all its memory.
     pub(crate) fn dying(&self) -> Option<Status> {
-        let folder = PathBuf::from(format!("/proc/{}", self.pid));
+        let folder = PathBuf::from(format!("/proc/{}", self.pid()));
         let read = |folder: &Path| std::fs::read(folder.join("stat")).ok();
         let parent = std::process::id();
         // That file is about the first thread, which may have ended by itself.
@@ -110,17 +116,19 @@ impl Child {
             })
         };
         // The child is named apart from its group, because it may have joined another.
-        for (flags, target) in [(WHOLE_GROUP, -self.pid), (0, self.pid)] {
-            if !through_pidfd(flags) && self.wait(libc::WNOWAIT).is_ok() {
-                // SAFETY: `kill` takes no pointers. The pid is still our unreaped child's.
-                unsafe { libc::kill(target, libc::SIGKILL) };
-            }
+        // While it is not reaped, its number is still its own.
+        let is_ours = || self.wait(WaitIdOptions::NOWAIT).is_ok();
+        if !through_pidfd(WHOLE_GROUP) && is_ours() {
+            let _ = kill_process_group(self.pid, Signal::KILL);
+        }
+        if !through_pidfd(0) && is_ours() {
+            let _ = kill_process(self.pid, Signal::KILL);
         }
     }
 
     /// Reaps the child if it has ended, and says whether it is gone.
     pub(crate) fn try_reap(&self) -> bool {
-        !matches!(self.wait(0), Ok(None))
+        !matches!(self.wait(WaitIdOptions::empty()), Ok(None))
     }
 
     /// Reaps the orphans of the child's group, and says whether none is left.
@@ -128,7 +136,7 @@ impl Child {
     /// They come to us only if we are a subreaper, or process 1 of a container.
     pub(crate) fn try_reap_orphans(&self) -> bool {
         loop {
-            match wait_id(libc::P_PGID, self.pid as libc::id_t, 0) {
+            match wait_id(WaitId::Pgid(Some(self.pid)), WaitIdOptions::empty()) {
                 Ok(Some(_)) => {}
                 Ok(None) => return false,
                 Err(_) => return true,
@@ -137,15 +145,15 @@ impl Child {
     }
 
     /// Never blocks. It fails if the child has been reaped.
-    fn wait(&self, flags: c_int) -> io::Result<Option<Status>> {
+    fn wait(&self, flags: WaitIdOptions) -> io::Result<Option<Status>> {
         if let Some(pidfd) = &self.pidfd {
-            match wait_id(libc::P_PIDFD, pidfd.as_raw_fd() as libc::id_t, flags) {
+            match wait_id(WaitId::PidFd(pidfd.as_fd()), flags) {
                 // Linux 5.3 has pidfds, and cannot wait for them.
                 Err(error) if error.raw_os_error() != Some(libc::ECHILD) => {}
                 result => return result,
             }
         }
-        wait_id(libc::P_PID, self.pid as libc::id_t, flags)
+        wait_id(WaitId::Pid(self.pid), flags)
     }
 
     /// The status of a child that someone else reaped, which Linux 6.15 keeps with the pidfd.
@@ -183,17 +191,10 @@ impl Child {
     }
 }
 
-fn wait_id(kind: libc::idtype_t, id: libc::id_t, flags: c_int) -> io::Result<Option<Status>> {
-    // SAFETY: a `siginfo_t` is plain data, and valid for the write. It starts zeroed, so that its
-    // pid reads 0 if no child has ended; otherwise the kernel filled in the fields of `SIGCHLD`.
-    unsafe {
-        let mut info: libc::siginfo_t = std::mem::zeroed();
-        retry(|| libc::waitid(kind, id, &mut info, libc::WEXITED | libc::WNOHANG | flags))?;
-        Ok((info.si_pid() != 0).then(|| match info.si_code {
-            libc::CLD_EXITED => Status::Exited(info.si_status()),
-            _ => Status::Signaled(info.si_status()),
-        }))
-    }
+fn wait_id(id: WaitId<'_>, flags: WaitIdOptions) -> io::Result<Option<Status>> {
+    let flags = flags | WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
+    let ended = retry_on_intr(|| waitid(id.clone(), flags))?;
+    Ok(ended.map(|ended| Status::from_parts(ended.exit_status(), ended.terminating_signal())))
 }
 
 /// A field after the name in a line of `/proc/PID/stat`, by its number in proc(5).

@@ -2,11 +2,14 @@
 
 use std::ffi::CStr;
 use std::fs::File;
-use std::os::fd::IntoRawFd;
 use std::os::unix::fs::MetadataExt;
 
-use super::check;
-use super::descriptor::adopt;
+use rustix::io::Errno;
+use rustix::process::{
+    kill_current_process_group, kill_process_group, test_kill_process, Pid, Signal,
+};
+
+use super::descriptor::move_above_channel;
 
 /// Whether the program runs with more rights than its caller: set-uid, or with capabilities.
 pub(crate) fn is_privileged() -> bool {
@@ -16,15 +19,12 @@ pub(crate) fn is_privileged() -> bool {
 
 /// Whether a process `pid` exists, if only as a zombie.
 pub(crate) fn exists(pid: u32) -> bool {
-    // SAFETY: `kill` takes no pointers, and signal 0 sends nothing.
-    let result = check(unsafe { libc::kill(pid as libc::pid_t, 0) });
-    !result.is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
+    Pid::from_raw(pid as i32).is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
 }
 
 /// Names the calling thread, as `ps` and `top` show it.
 pub(crate) fn set_name(name: &CStr) {
-    // SAFETY: the kernel reads at most 16 bytes of a C string.
-    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr(), 0, 0, 0) };
+    let _ = rustix::thread::set_name(name);
 }
 
 /// Makes a write to a broken pipe an error, as a Rust `main` does, and lets a process outside
@@ -57,9 +57,8 @@ pub(crate) struct ThreadCounter(File);
 impl ThreadCounter {
     /// `None` without `/proc`.
     pub(crate) fn new() -> Option<Self> {
-        let folder = File::open("/proc/self/task").ok()?.into_raw_fd();
-        // SAFETY: the descriptor is open, and its `File` has let go of it.
-        Some(Self(unsafe { adopt(folder) }.ok()?.into()))
+        let folder = File::open("/proc/self/task").ok()?;
+        Some(Self(move_above_channel(folder.into()).ok()?.into()))
     }
 
     /// Whether there are threads besides the main one and this crate's.
@@ -109,17 +108,18 @@ pub(crate) struct ProcessGroup(libc::pid_t);
 
 impl ProcessGroup {
     pub(crate) fn current() -> Self {
-        // SAFETY: `getpgrp` takes no pointers.
+        // SAFETY: `getpgrp` takes no pointers. rustix's wrapper does not allow for a result of 0.
         Self(unsafe { libc::getpgrp() })
     }
 
     /// Kills every member, and this process even if it has left the group.
     pub(crate) fn kill_with_self(self) -> ! {
-        // The number is 0 for a group led from outside our pid namespace, and `kill` then takes
-        // our own group. It would read -1 as "every process".
-        let target = if self.0 > 1 { -self.0 } else { 0 };
-        // SAFETY: `kill` takes no pointers.
-        unsafe { libc::kill(target, libc::SIGKILL) };
+        // The number is 0 for a group led from outside our pid namespace. The kernel would read
+        // group 1 as "every process".
+        let _ = match Pid::from_raw(self.0).filter(|leader| !leader.is_init()) {
+            Some(leader) => kill_process_group(leader, Signal::KILL),
+            None => kill_current_process_group(Signal::KILL),
+        };
         exit_now(128 + libc::SIGKILL)
     }
 }

@@ -1,79 +1,50 @@
 //! Pipes, event counters, and plain reads and writes.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
-use super::{check, retry};
+use rustix::buffer::spare_capacity;
+use rustix::event::{eventfd, EventfdFlags};
+use rustix::fs::{fcntl_setfl, fstat, makedev, open, FileType, Mode, OFlags};
+use rustix::io::{fcntl_dupfd_cloexec, retry_on_intr};
+use rustix::net::{send, SendFlags};
+use rustix::pipe::{pipe_with, PipeFlags};
+pub(crate) use rustix::stdio::stderr;
+
+use super::check;
 
 /// The number under which a worker finds its channel.
 pub(crate) const CHANNEL: RawFd = 3;
 
-/// Takes ownership of a new close-on-exec descriptor, and moves it above [`CHANNEL`].
+/// Gives a new close-on-exec descriptor a number above [`CHANNEL`].
 ///
 /// A host that has closed its standard streams would otherwise print into ours.
-///
-/// # Safety
-///
-/// `raw` must be open, and owned by nothing else.
-pub(super) unsafe fn adopt(raw: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: the caller's promise.
-    let owned = unsafe { OwnedFd::from_raw_fd(raw) };
-    if raw > CHANNEL {
-        return Ok(owned);
+pub(super) fn move_above_channel(fd: OwnedFd) -> io::Result<OwnedFd> {
+    if fd.as_raw_fd() > CHANNEL {
+        return Ok(fd);
     }
-    // SAFETY: `F_DUPFD_CLOEXEC` takes no pointers, and returns a descriptor that nothing owns.
-    unsafe {
-        let copy = check(libc::fcntl(raw, libc::F_DUPFD_CLOEXEC, CHANNEL + 1))?;
-        Ok(OwnedFd::from_raw_fd(copy))
-    }
-}
-
-/// Adopts the two descriptors that `create` writes to its argument.
-///
-/// # Safety
-///
-/// Unless it returns a negative number, `create` must have written two new descriptors.
-pub(super) unsafe fn adopt_pair(
-    create: impl FnOnce(*mut RawFd) -> libc::c_int,
-) -> io::Result<(OwnedFd, OwnedFd)> {
-    let mut ends = [-1; 2];
-    check(create(ends.as_mut_ptr()))?;
-    // SAFETY: the caller's promise. Both are adopted before either error returns.
-    let (first, second) = unsafe { (adopt(ends[0]), adopt(ends[1])) };
-    Ok((first?, second?))
+    Ok(fcntl_dupfd_cloexec(fd, CHANNEL + 1)?)
 }
 
 /// A pipe: the end to read, which never blocks, and the end to write, which does.
 pub(crate) fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
-    // SAFETY: `pipe2` writes two new descriptors to the array.
-    let (reader, writer) = unsafe { adopt_pair(|ends| libc::pipe2(ends, libc::O_CLOEXEC)) }?;
-    // SAFETY: `F_SETFL` takes no pointers.
-    check(unsafe { libc::fcntl(reader.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) })?;
-    Ok((reader, writer))
+    let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
+    fcntl_setfl(&reader, OFlags::NONBLOCK)?;
+    Ok((move_above_channel(reader)?, move_above_channel(writer)?))
 }
 
-/// Appends up to `most` bytes to `buffer`, and returns how many: 0 at the end of the file.
-pub(crate) fn read(fd: BorrowedFd<'_>, buffer: &mut Vec<u8>, most: usize) -> io::Result<usize> {
-    buffer.reserve(most);
-    let spare = buffer.spare_capacity_mut().as_mut_ptr();
-    // SAFETY: `spare` is valid for `most` bytes of writes.
-    let count = retry(|| unsafe { libc::read(fd.as_raw_fd(), spare.cast(), most) })? as usize;
-    // SAFETY: the kernel initialised `count` bytes.
-    unsafe { buffer.set_len(buffer.len() + count) };
-    Ok(count)
+/// Appends what one read gives to `buffer`, with room for at least `room` bytes, and returns how
+/// many came: 0 at the end of the file. A new vector gets no more than `room`.
+pub(crate) fn read(fd: BorrowedFd<'_>, buffer: &mut Vec<u8>, room: usize) -> io::Result<usize> {
+    buffer.reserve_exact(room);
+    Ok(retry_on_intr(|| {
+        rustix::io::read(fd, spare_capacity(buffer))
+    })?)
 }
 
 /// Writes a prefix of `bytes`, and returns its length.
 pub(crate) fn write(fd: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
-    // SAFETY: `bytes` is valid for reads of its length.
-    retry(|| unsafe { libc::write(fd.as_raw_fd(), bytes.as_ptr().cast(), bytes.len()) })
-        .map(|count| count as usize)
-}
-
-/// Standard error, without the lock of `std`.
-pub(crate) fn stderr() -> BorrowedFd<'static> {
-    // SAFETY: as `std` does, we take the standard streams to stay open.
-    unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) }
+    Ok(retry_on_intr(|| rustix::io::write(fd, bytes))?)
 }
 
 /// A way into our standard error whose writes do not block, where the system has one.
@@ -92,23 +63,17 @@ impl StderrSink {
     }
 
     fn try_open() -> io::Result<Self> {
-        // SAFETY: a `stat` is plain integers, and is valid for the write. The path is a C string,
-        // and `open` returns a descriptor that nothing owns.
-        unsafe {
-            let mut status: libc::stat = std::mem::zeroed();
-            check(libc::fstat(libc::STDERR_FILENO, &mut status))?;
-            // Opening the master side of a pseudo-terminal would make a new one.
-            let is_terminal =
-                || libc::isatty(libc::STDERR_FILENO) == 1 && status.st_rdev != libc::makedev(5, 2);
-            let flags = libc::O_WRONLY | libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_CLOEXEC;
-            match status.st_mode & libc::S_IFMT {
-                libc::S_IFSOCK => Ok(Self::Socket),
-                kind if kind == libc::S_IFIFO || is_terminal() => {
-                    adopt(check(libc::open(c"/proc/self/fd/2".as_ptr(), flags))?)
-                        .map(Self::Reopened)
-                }
-                _ => Ok(Self::Plain),
+        let status = fstat(stderr())?;
+        // Opening the master side of a pseudo-terminal would make a new one.
+        let is_terminal = || rustix::termios::isatty(stderr()) && status.st_rdev != makedev(5, 2);
+        match FileType::from_raw_mode(status.st_mode) {
+            FileType::Socket => Ok(Self::Socket),
+            kind if kind == FileType::Fifo || is_terminal() => {
+                let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+                move_above_channel(open(c"/proc/self/fd/2", flags, Mode::empty())?)
+                    .map(Self::Reopened)
             }
+            _ => Ok(Self::Plain),
         }
     }
 
@@ -118,12 +83,8 @@ impl StderrSink {
             Self::Reopened(fd) => write(fd.as_fd(), bytes),
             Self::Plain => write(stderr(), bytes),
             Self::Socket => {
-                let (start, flags) = (bytes.as_ptr(), libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL);
-                // SAFETY: `bytes` is valid for reads of its length.
-                retry(|| unsafe {
-                    libc::send(libc::STDERR_FILENO, start.cast(), bytes.len(), flags)
-                })
-                .map(|count| count as usize)
+                let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+                Ok(retry_on_intr(|| send(stderr(), bytes, flags))?)
             }
         }
     }
@@ -142,14 +103,7 @@ pub(crate) struct EventFd(OwnedFd);
 
 impl EventFd {
     pub(crate) fn new() -> io::Result<Self> {
-        // SAFETY: `eventfd` takes no pointers, and returns a descriptor that nothing owns.
-        unsafe {
-            adopt(check(libc::eventfd(
-                0,
-                libc::EFD_CLOEXEC | libc::EFD_NONBLOCK,
-            ))?)
-        }
-        .map(Self)
+        move_above_channel(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?).map(Self)
     }
 
     pub(crate) fn notify(&self) {
@@ -158,7 +112,7 @@ impl EventFd {
     }
 
     pub(crate) fn reset(&self) {
-        let _ = read(self.0.as_fd(), &mut Vec::new(), 8);
+        let _ = rustix::io::read(&self.0, &mut [0; 8]);
     }
 }
 
@@ -201,11 +155,4 @@ impl Drop for KillOnExit {
     fn drop(&mut self) {
         let _ = self.set(libc::F_SETFL, 0);
     }
-}
-/// Gives a new close-on-exec descriptor a number above [`CHANNEL`].
-pub(super) fn move_above_channel(fd: OwnedFd) -> io::Result<OwnedFd> {
-    if fd.as_raw_fd() > CHANNEL {
-        return Ok(fd);
-    }
-    Ok(rustix::io::fcntl_dupfd_cloexec(fd, CHANNEL + 1)?)
 }

@@ -28,13 +28,3 @@ fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
         Ok(result)
     }
 }
-
-/// Like [`check`], and repeats a call that a signal handler interrupted.
-fn retry<T: Default + PartialOrd>(mut call: impl FnMut() -> T) -> io::Result<T> {
-    loop {
-        match check(call()) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => return result,
-        }
-    }
-}

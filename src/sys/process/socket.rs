@@ -1,18 +1,28 @@
 //! A Unix stream socket that carries bytes and descriptors.
 
 use std::collections::VecDeque;
-use std::io::{self, IoSlice};
-use std::mem::{size_of, size_of_val, zeroed};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::{size_of_val, MaybeUninit};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use super::descriptor::{adopt_pair, CHANNEL};
-use super::{check, retry};
+use rustix::fs::{fstat, FileType};
+use rustix::io::{fcntl_setfd, retry_on_intr, Errno, FdFlags};
+use rustix::net::{
+    recvmsg, sendmsg, socketpair, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage,
+    RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
+
+use super::check;
+use super::descriptor::{is_inheritable, move_above_channel, CHANNEL};
 
 /// The most descriptors in one send. It is the kernel's `SCM_MAX_FD`.
 pub(crate) const MAX_DESCRIPTORS: usize = 253;
 
-/// Room for a control header and [`MAX_DESCRIPTORS`], aligned for the header.
-type Control = [u64; 4 + MAX_DESCRIPTORS.div_ceil(2)];
+/// Room for a control message of [`MAX_DESCRIPTORS`].
+const CONTROL_SIZE: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
+
+/// The most bytes in one receive, which is about what a socket holds. They are zeroed first.
+const MAX_RECEIVE: usize = 256 << 10;
 
 /// Whether a call waits until it can make progress, or fails with `WouldBlock`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,43 +31,40 @@ pub(crate) enum Blocking {
     No,
 }
 
-impl Blocking {
-    fn flag(self) -> libc::c_int {
-        match self {
-            Self::Yes => 0,
-            Self::No => libc::MSG_DONTWAIT,
-        }
-    }
-}
-
 /// One end of a connected pair.
 #[derive(Debug)]
 pub(crate) struct Socket(OwnedFd);
 
 impl Socket {
     pub(crate) fn pair() -> io::Result<(Self, Self)> {
-        let kind = libc::SOCK_STREAM | libc::SOCK_CLOEXEC;
-        // SAFETY: `socketpair` writes two new descriptors to the array.
-        let ends = unsafe { adopt_pair(|ends| libc::socketpair(libc::AF_UNIX, kind, 0, ends)) }?;
-        Ok((Self(ends.0), Self(ends.1)))
+        let (ours, theirs) = socketpair(
+            AddressFamily::UNIX,
+            SocketType::STREAM,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        Ok((
+            Self(move_above_channel(ours)?),
+            Self(move_above_channel(theirs)?),
+        ))
     }
 
     /// A number that tells this socket from any other that is open.
     pub(crate) fn identity(&self) -> io::Result<u64> {
-        socket_inode(self.0.as_raw_fd())
+        socket_inode(self.as_fd())
     }
 
     /// Takes the socket that the parent passed, if it is there, and hides it from our children.
     pub(crate) fn inherited(identity: u64) -> Option<Self> {
-        if socket_inode(CHANNEL).ok()? != identity || !super::descriptor::is_inheritable(CHANNEL) {
-            return None;
-        }
-        // SAFETY: the descriptor is the one that the parent made for us. It was inheritable, and
-        // is not from here on, so no earlier call has taken it and no later one will.
-        unsafe {
-            libc::fcntl(CHANNEL, libc::F_SETFD, libc::FD_CLOEXEC);
-            Some(Self(OwnedFd::from_raw_fd(CHANNEL)))
-        }
+        // SAFETY: an inheritable descriptor is open. If it has the identity, it is the one that the
+        // parent made for us. It is not inheritable from here on, so no other call takes it.
+        let fd = unsafe {
+            let is_ours = is_inheritable(CHANNEL)
+                && socket_inode(BorrowedFd::borrow_raw(CHANNEL)).ok()? == identity;
+            is_ours.then(|| OwnedFd::from_raw_fd(CHANNEL))?
+        };
+        fcntl_setfd(&fd, FdFlags::CLOEXEC).ok()?;
+        Some(Self(fd))
     }
 
     /// The process that made the pair, unless it lives outside our pid namespace.
@@ -69,7 +76,7 @@ impl Socket {
         };
         let mut size = size_of_val(&peer) as libc::socklen_t;
         let (fd, out) = (self.0.as_raw_fd(), std::ptr::from_mut(&mut peer).cast());
-        // SAFETY: `out` is valid for `size` bytes of writes.
+        // SAFETY: `out` is valid for `size` bytes of writes. rustix's wrapper does not allow for pid 0.
         check(unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, out, &mut size) })
             .ok()?;
         (peer.pid > 0).then_some(peer.pid as u32)
@@ -83,32 +90,17 @@ impl Socket {
         blocking: Blocking,
     ) -> io::Result<usize> {
         assert!(descriptors.len() <= MAX_DESCRIPTORS);
-        // SAFETY: a `msghdr` is integers and raw pointers.
-        let mut message: libc::msghdr = unsafe { zeroed() };
-        message.msg_iov = slices.as_ptr().cast_mut().cast();
-        message.msg_iovlen = slices.len() as _;
-        let mut control: Control;
+        let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
+        let mut space = [MaybeUninit::uninit(); CONTROL_SIZE];
+        let mut control = SendAncillaryBuffer::new(&mut space);
         if !descriptors.is_empty() {
-            control = [0; size_of::<Control>() / 8];
-            let size = (descriptors.len() * size_of::<RawFd>()) as libc::c_uint;
-            message.msg_control = control.as_mut_ptr().cast();
-            // SAFETY: `control` has room for one header and the descriptors, and is aligned.
-            unsafe {
-                message.msg_controllen = libc::CMSG_SPACE(size) as _;
-                let header = libc::CMSG_FIRSTHDR(&message);
-                (*header).cmsg_level = libc::SOL_SOCKET;
-                (*header).cmsg_type = libc::SCM_RIGHTS;
-                (*header).cmsg_len = libc::CMSG_LEN(size) as _;
-                let data = libc::CMSG_DATA(header).cast::<RawFd>();
-                for (index, fd) in descriptors.iter().enumerate() {
-                    data.add(index).write_unaligned(fd.as_fd().as_raw_fd());
-                }
-            }
+            assert!(control.push(SendAncillaryMessage::ScmRights(&descriptors)));
         }
-        let flags = libc::MSG_NOSIGNAL | blocking.flag();
-        // SAFETY: `IoSlice` has the layout of `iovec`, and all that `message` points to is alive.
-        retry(|| unsafe { libc::sendmsg(self.0.as_raw_fd(), &message, flags) })
-            .map(|count| count as usize)
+        let mut flags = SendFlags::NOSIGNAL;
+        flags.set(SendFlags::DONTWAIT, blocking == Blocking::No);
+        Ok(retry_on_intr(|| {
+            sendmsg(&self.0, slices, &mut control, flags)
+        })?)
     }
 
     /// Appends up to `most` bytes to `buffer`, and returns how many: 0 once the peer has closed.
@@ -121,42 +113,22 @@ impl Socket {
         descriptors: &mut VecDeque<OwnedFd>,
         blocking: Blocking,
     ) -> io::Result<usize> {
-        let spare = &mut buffer.spare_capacity_mut()[..most];
-        let mut slice = libc::iovec {
-            iov_base: spare.as_mut_ptr().cast(),
-            iov_len: most,
-        };
-        let mut control: Control = [0; size_of::<Control>() / 8];
-        // SAFETY: a `msghdr` is integers and raw pointers.
-        let mut message: libc::msghdr = unsafe { zeroed() };
-        message.msg_iov = &mut slice;
-        message.msg_iovlen = 1;
-        message.msg_control = control.as_mut_ptr().cast();
-        message.msg_controllen = size_of_val(&control) as _;
-        let flags = libc::MSG_CMSG_CLOEXEC | blocking.flag();
-        // SAFETY: all that `message` points to is alive, and valid for writes of the stated sizes.
-        let count = retry(|| unsafe { libc::recvmsg(self.0.as_raw_fd(), &mut message, flags) })?;
-        // SAFETY: the kernel initialised `count` bytes, and wrote well-formed control messages.
-        // Each descriptor in them is new, and owned by nothing.
-        unsafe {
-            buffer.set_len(buffer.len() + count as usize);
-            let mut header = libc::CMSG_FIRSTHDR(&message);
-            while !header.is_null() {
-                if ((*header).cmsg_level, (*header).cmsg_type)
-                    == (libc::SOL_SOCKET, libc::SCM_RIGHTS)
-                {
-                    #[allow(clippy::unnecessary_cast)] // The field's type differs on musl.
-                    let size = (*header).cmsg_len as usize - libc::CMSG_LEN(0) as usize;
-                    let data = libc::CMSG_DATA(header).cast::<RawFd>();
-                    for index in 0..size / size_of::<RawFd>() {
-                        descriptors
-                            .push_back(OwnedFd::from_raw_fd(data.add(index).read_unaligned()));
-                    }
-                }
-                header = libc::CMSG_NXTHDR(&message, header);
+        let start = buffer.len();
+        buffer.resize(start + most.min(MAX_RECEIVE), 0);
+        let mut space = [MaybeUninit::uninit(); CONTROL_SIZE];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let mut flags = RecvFlags::CMSG_CLOEXEC;
+        flags.set(RecvFlags::DONTWAIT, blocking == Blocking::No);
+        let slices = &mut [IoSliceMut::new(&mut buffer[start..])];
+        let count = retry_on_intr(|| recvmsg(&self.0, slices, &mut control, flags))
+            .map(|received| received.bytes);
+        buffer.truncate(start + count.unwrap_or(0));
+        for message in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(received) = message {
+                descriptors.extend(received);
             }
         }
-        Ok(count as usize)
+        Ok(count?)
     }
 }
 
@@ -166,15 +138,10 @@ impl AsFd for Socket {
     }
 }
 
-fn socket_inode(fd: RawFd) -> io::Result<u64> {
-    // SAFETY: a `stat` is plain integers, and is valid for the write.
-    let status = unsafe {
-        let mut status: libc::stat = zeroed();
-        check(libc::fstat(fd, &mut status))?;
-        status
-    };
-    if status.st_mode & libc::S_IFMT != libc::S_IFSOCK {
-        return Err(io::Error::from_raw_os_error(libc::ENOTSOCK));
+fn socket_inode(fd: BorrowedFd<'_>) -> io::Result<u64> {
+    let status = fstat(fd)?;
+    if FileType::from_raw_mode(status.st_mode) != FileType::Socket {
+        return Err(Errno::NOTSOCK.into());
     }
     #[allow(clippy::unnecessary_cast)] // The field is 32 bits wide on some targets.
     Ok(status.st_ino as u64)
