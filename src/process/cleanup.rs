@@ -14,10 +14,11 @@
 //! handler that was there before runs, and then the process dies of the signal. Until that moment
 //! the program's other threads go on.
 //!
+//! If a program holds several copies of this crate, the functions of each run.
+//!
 //! A forked child starts with no entries, and signals act on it as they did before any.
 
 use std::any::{Any, TypeId};
-use std::cell::Cell;
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -26,6 +27,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use crate::sync::lock;
+use crate::sys::process::current::{thread_id, thread_is_named};
 use crate::sys::process::hooks;
 use crate::sys::process::signal::{self, Delivery, FatalSignal, SIGNAL_COUNT};
 use crate::sys::{self, futex};
@@ -35,23 +37,13 @@ use crate::ForkLocal;
 /// crashed thread holds.
 const GRACE: Duration = Duration::from_secs(10);
 const STACK_SIZE: usize = 8 << 20;
+/// The name by which copies of this crate in one program know each other's threads. It must not
+/// change.
+const SIGNAL_THREAD: &str = "forkpool-signal";
 
 static REGISTRY: ForkLocal<CleanupRegistry> = ForkLocal::new();
 /// Whether the exit hook is registered. A forked child inherits the hook, and so this too.
 static IS_HOOKED: AtomicBool = AtomicBool::new(false);
-
-thread_local! {
-    static ROLE: Cell<Role> = const { Cell::new(Role::None) };
-}
-
-/// What a thread is doing for the registry, should the code that it calls go on to `exit`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    None,
-    RunningEntries,
-    /// Running a signal's earlier handler.
-    PassingOn,
-}
 
 /// A function could not be registered.
 #[derive(Debug)]
@@ -128,23 +120,35 @@ struct CleanupEntry {
 struct CleanupRegistry {
     entries: Mutex<Vec<CleanupEntry>>,
     /// Held while entries run, so that neither an exit nor a signal cuts the other's short.
-    turn: Mutex<()>,
+    running: Mutex<()>,
     /// The signals that this process has named. Any means that its thread has been started.
     named: [AtomicBool; SIGNAL_COUNT],
     /// The first of them to arrive, or zero.
     arrived: AtomicU32,
     /// Not zero once the entries for that signal have run.
     done: AtomicU32,
+    /// Whether a signal handler waits for `done`, and then ends the process.
+    handler_waits: AtomicBool,
+    // The next two tell an exit hook that it was called from our own work. They hold thread ids,
+    // since a handler must not touch a thread-local: in a library that was opened with `dlopen`
+    // that may allocate. Relaxed: a thread compares them only with its own id.
+    /// The thread that runs entries, or zero.
+    runner: AtomicU32,
+    /// The thread that runs a signal's earlier handler, or zero.
+    forwarder: AtomicU32,
 }
 
 impl CleanupRegistry {
     fn new() -> Self {
         Self {
             entries: Mutex::default(),
-            turn: Mutex::default(),
+            running: Mutex::default(),
             named: [const { AtomicBool::new(false) }; SIGNAL_COUNT],
             arrived: AtomicU32::new(0),
             done: AtomicU32::new(0),
+            handler_waits: AtomicBool::new(false),
+            runner: AtomicU32::new(0),
+            forwarder: AtomicU32::new(0),
         }
     }
 
@@ -160,11 +164,7 @@ impl CleanupRegistry {
         }
         for &signal in &entry.signals {
             if !self.named.iter().any(|named| named.load(Relaxed)) {
-                sys::thread::spawn(
-                    "forkpool-signal",
-                    STACK_SIZE,
-                    Box::new(|| self.await_signal()),
-                )?;
+                sys::thread::spawn(SIGNAL_THREAD, STACK_SIZE, Box::new(|| self.await_signal()))?;
             }
             self.named[signal.index()].store(true, Relaxed);
             signal::intercept::<Self>(signal)?;
@@ -196,17 +196,19 @@ impl CleanupRegistry {
         if sys::thread::spawn("forkpool-clean", STACK_SIZE, Box::new(work)).is_err() {
             work();
         }
-        // After a fault, the thread that had it does the rest.
-        if !signal.is_fault() {
+        // Relaxed: `announce` has published it.
+        if !self.handler_waits.load(Relaxed) {
             await_nonzero(&self.done, Some(GRACE));
-            ROLE.set(Role::PassingOn);
+            self.forwarder.store(thread_id(), Relaxed);
             signal.raise_as_earlier();
             signal.die();
         }
     }
 
     fn run(&self, is_due: impl Fn(&CleanupEntry) -> bool) {
-        let _turn = (ROLE.replace(Role::RunningEntries) == Role::None).then(|| lock(&self.turn));
+        let me = thread_id();
+        let _running = (self.runner.load(Relaxed) != me).then(|| lock(&self.running));
+        self.runner.store(me, Relaxed);
         // If a function forks and the child returns here, the rest are not the child's to run.
         while REGISTRY
             .get()
@@ -218,7 +220,7 @@ impl CleanupRegistry {
             let Some(function) = next else { break };
             std::mem::forget(catch_unwind(AssertUnwindSafe(function)));
         }
-        ROLE.set(Role::None);
+        self.runner.store(0, Relaxed);
     }
 }
 
@@ -231,11 +233,15 @@ impl signal::Handler for CleanupRegistry {
         else {
             return delivery.pass_on();
         };
+        // A thread that has had a fault cannot go on, and the thread of another copy of this crate
+        // would end the process as soon as we return. Any other goes on, and so releases the locks
+        // that the entries may need.
+        let must_wait = signal.is_fault() || thread_is_named(SIGNAL_THREAD);
+        registry.handler_waits.fetch_or(must_wait, Relaxed);
         announce(&registry.arrived, signal.index() as u32);
-        // Any other signal lets this thread go on, and release the locks that the entries may need.
-        if signal.is_fault() {
+        if must_wait {
             await_nonzero(&registry.done, Some(GRACE));
-            ROLE.set(Role::PassingOn);
+            registry.forwarder.store(thread_id(), Relaxed);
             delivery.pass_on();
             signal.die();
         }
@@ -246,8 +252,9 @@ extern "C" fn at_exit() {
     let Some(registry) = REGISTRY.get() else {
         return;
     };
-    let role = ROLE.get();
-    if role == Role::PassingOn {
+    let me = thread_id();
+    let is_inside_entry = registry.runner.load(Relaxed) == me;
+    if registry.forwarder.load(Relaxed) == me {
         // The earlier handler called `exit`, and has the last word. This is inside that handler.
         return;
     }
@@ -255,7 +262,7 @@ extern "C" fn at_exit() {
     // A process that a signal has reached dies of it, even if `main` returns meanwhile.
     // Acquire: pairs with `announce`.
     if let Some(signal) = FatalSignal::new(registry.arrived.load(Acquire) as i32) {
-        if role == Role::RunningEntries {
+        if is_inside_entry {
             announce(&registry.done, 1);
         }
         std::thread::sleep(GRACE);

@@ -139,7 +139,8 @@ pub enum StartError {
         /// The tail of its standard error.
         stderr: String,
     },
-    /// The worker is another build than this process, or declares other functions.
+    /// The worker is another build than this process, or declares other functions. A launched
+    /// program also gives this if it calls the `serve_if_worker` of another copy of this crate.
     OtherBuild,
     /// The functions are declared in a shared library, so the worker needs a launcher.
     NeedsLauncher,
@@ -186,7 +187,10 @@ impl fmt::Display for StartError {
                     "the program did not enter the worker loop within {limit:?}{tail}"
                 )
             }
-            Self::OtherBuild => f.write_str("the worker is another build than this process"),
+            Self::OtherBuild => f.write_str(
+                "the worker is another build than this process, or holds two copies of forkpool \
+                 and called the other one's `serve_if_worker`",
+            ),
             Self::NeedsLauncher => f.write_str(
                 "the functions are declared in a shared library; set a launcher that loads it \
                  and calls `serve_if_worker`",

@@ -25,6 +25,7 @@ mod sandboxes;
 #[cfg(feature = "serde")]
 mod serde_types;
 mod teardown;
+mod twin_hosts;
 
 use std::time::Duration;
 

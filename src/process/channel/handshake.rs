@@ -12,6 +12,8 @@ pub(crate) struct WorkerConfig {
     pub(crate) message_limit: usize,
     pub(crate) memory_limit: u64,
     pub(crate) log_level: usize,
+    /// The parent's process id, in its own pid namespace.
+    pub(crate) parent_pid: u32,
 }
 
 pub(crate) fn hello(fingerprint: u64, config: Option<WorkerConfig>) -> Encoder<'static> {
@@ -21,6 +23,7 @@ pub(crate) fn hello(fingerprint: u64, config: Option<WorkerConfig>) -> Encoder<'
         body.put_u64(config.message_limit as u64);
         body.put_u64(config.memory_limit);
         body.put_u64(config.log_level as u64);
+        body.put_u64(config.parent_pid.into());
     }
     body
 }
@@ -32,10 +35,12 @@ pub(crate) fn is_from(fingerprint: u64, hello: &mut Decoder) -> bool {
 
 /// Reads the rest of the parent's hello.
 pub(crate) fn read_config(hello: Decoder) -> Result<WorkerConfig, MessageError> {
-    let (message_limit, memory_limit, log_level): (u64, u64, u64) = hello.finish()?;
+    let (message_limit, memory_limit, log_level, parent_pid): (u64, u64, u64, u64) =
+        hello.finish()?;
     Ok(WorkerConfig {
         message_limit: message_limit as usize,
         memory_limit,
         log_level: log_level as usize,
+        parent_pid: parent_pid as u32,
     })
 }

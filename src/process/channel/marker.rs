@@ -8,20 +8,25 @@ use crate::sys;
 /// The environment variable that marks a process as launched to be a worker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WorkerMarker {
-    /// Whether a constructor is to take the process over.
-    pub(crate) before_main: bool,
+    /// If a constructor is to take the process over, the id of a function that the parent knows.
+    /// It tells which copy of this crate is meant, in a program that holds several.
+    pub(crate) before_main: Option<u64>,
     /// The identity of the channel, so that a stray variable makes no process a worker.
     pub(crate) channel: u64,
 }
 
 impl WorkerMarker {
     const VARIABLE: &'static CStr = c"FORKPOOL_WORKER";
+    const FROM_LAUNCHER: &'static str = "false";
 
     pub(crate) fn from_env() -> Option<Self> {
         let value = String::from_utf8(sys::env::get(Self::VARIABLE)?).ok()?;
-        let (before_main, channel) = value.split_once(',')?;
+        let (entry, channel) = value.split_once(',')?;
         Some(Self {
-            before_main: before_main.parse().ok()?,
+            before_main: match entry {
+                Self::FROM_LAUNCHER => None,
+                id => Some(id.parse().ok()?),
+            },
             channel: channel.parse().ok()?,
         })
     }
@@ -36,9 +41,10 @@ impl WorkerMarker {
     }
 
     pub(crate) fn to_variable(self) -> (OsString, OsString) {
+        let entry = (self.before_main).map_or(Self::FROM_LAUNCHER.to_owned(), |id| id.to_string());
         (
             Self::name().into(),
-            format!("{},{}", self.before_main, self.channel).into(),
+            format!("{entry},{}", self.channel).into(),
         )
     }
 }

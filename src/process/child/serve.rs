@@ -33,9 +33,11 @@ pub fn serve_if_worker() {
 /// The second constructor of each declaration.
 #[doc(hidden)]
 pub fn serve_before_main(declaration: &Declaration) {
-    match WorkerMarker::from_env() {
-        Some(marker) if marker.before_main && declaration.is_in_program() => serve(marker),
-        _ => {}
+    let Some(marker) = WorkerMarker::from_env().filter(|_| declaration.is_in_program()) else {
+        return;
+    };
+    if declarations().any(|known| Some(known.id()) == marker.before_main) {
+        serve(marker);
     }
 }
 
@@ -54,7 +56,7 @@ fn serve(marker: WorkerMarker) {
     let sender = &*Box::leak(Box::new(FrameSender::new(socket)));
     panic::install_hook(sender);
     // The hook has printed the panic. Nothing may unwind into the host's `main`, or a constructor.
-    let _ = panic::catch(|| run(sender, fingerprint(!marker.before_main)));
+    let _ = panic::catch(|| run(sender, fingerprint(marker.before_main.is_none())));
     current::exit_now(101)
 }
 
@@ -67,7 +69,7 @@ fn run(sender: &'static FrameSender, fingerprint: u64) {
         give_up("the parent is another build");
     }
     let config = handshake::read_config(hello).unwrap_or_else(|error| give_up(error));
-    if let Err(error) = watchdog::start(sender) {
+    if let Err(error) = watchdog::start(sender, config.parent_pid) {
         give_up(format_args!(
             "cannot start the thread that watches the parent: {error}"
         ));

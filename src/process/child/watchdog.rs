@@ -55,12 +55,18 @@ impl RunClock {
     }
 }
 
-pub(super) fn start(sender: &'static FrameSender) -> io::Result<()> {
+pub(super) fn start(sender: &'static FrameSender, parent_pid: u32) -> io::Result<()> {
     // The channel's creator is not our parent if the launcher is a wrapper, such as a shell.
     // Either may be hidden from us, by a sandbox or a pid namespace.
-    let owner = sender
-        .socket
-        .creator()
+    // gVisor names whoever asks as the creator, and then the parent's own word has to do.
+    let owner = (sender.socket.creator())
+        .map(|pid| {
+            if pid == std::process::id() {
+                parent_pid
+            } else {
+                pid
+            }
+        })
         .or(Some(parent_id()).filter(|&pid| pid > 0));
     let is_parent = owner == Some(parent_id());
     let pidfd = owner.and_then(|pid| Some(&*Box::leak(Box::new(open_pidfd(pid).ok()?))));

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use crate::process::channel::marker::WorkerMarker;
 use crate::process::error::StartError;
-use crate::process::registry::{declarations, Declaration};
+use crate::process::registry::declarations;
 use crate::sys;
 use crate::sys::process::child::Child;
 use crate::sys::process::socket::Socket;
@@ -81,9 +81,13 @@ pub(super) fn launch(
     if WorkerMarker::from_env().is_some() {
         return Err(StartError::Recursive);
     }
-    if launcher.is_none() && !declarations().any(Declaration::is_in_program) {
-        return Err(StartError::NeedsLauncher);
-    }
+    let before_main = match launcher {
+        Some(_) => None,
+        None => {
+            let in_program = declarations().find(|declaration| declaration.is_in_program());
+            Some(in_program.ok_or(StartError::NeedsLauncher)?.id())
+        }
+    };
     let program = launcher.map_or(THIS_PROGRAM.as_ref(), |launcher| {
         launcher.program.as_os_str()
     });
@@ -92,7 +96,7 @@ pub(super) fn launch(
         let (channel, their_channel) = Socket::pair()?;
         let (stderr, their_stderr) = sys::process::descriptor::pipe()?;
         let marker = WorkerMarker {
-            before_main: launcher.is_none(),
+            before_main,
             channel: their_channel.identity()?,
         };
 

@@ -72,6 +72,11 @@ impl Child {
         self.pid.as_raw_pid() as u32
     }
 
+    /// A second handle to the child, if it has no pidfd and so must be asked for its status.
+    pub(crate) fn copy_without_pidfd(&self) -> Option<Self> {
+        self.pidfd.is_none().then_some(Self { pid: self.pid, pidfd: None })
+    }
+
     /// Readable once the child has ended. Without it, call [`Self::status`] now and then.
     pub(crate) fn pidfd(&self) -> Option<BorrowedFd<'_>> {
         self.pidfd.as_ref().map(AsFd::as_fd)

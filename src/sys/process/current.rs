@@ -27,6 +27,19 @@ pub(crate) fn set_name(name: &CStr) {
     let _ = rustix::thread::set_name(name);
 }
 
+/// The kernel's number for the calling thread. A signal handler may ask for it.
+pub(crate) fn thread_id() -> u32 {
+    rustix::thread::gettid().as_raw_pid() as u32
+}
+
+/// Whether the calling thread has this name. A signal handler may ask.
+pub(crate) fn thread_is_named(name: &str) -> bool {
+    let mut found = [0_u8; 16];
+    // SAFETY: the kernel writes at most 16 bytes. rustix's wrapper would allocate.
+    unsafe { libc::prctl(libc::PR_GET_NAME, found.as_mut_ptr(), 0, 0, 0) };
+    CStr::from_bytes_until_nul(&found).is_ok_and(|found| found.to_bytes() == name.as_bytes())
+}
+
 /// Makes a write to a broken pipe an error, as a Rust `main` does, and lets a process outside
 /// the terminal's foreground group print there whatever `stty tostop` says.
 pub(crate) fn ignore_output_signals() {

@@ -134,9 +134,10 @@ impl KillOnExit {
         const F_SETSIG: libc::c_int = 10;
         let this = Self(pipe()?.into());
         for (command, value) in [
-            (libc::F_SETOWN, -(group as libc::c_int)),
             (F_SETSIG, libc::SIGKILL),
             (libc::F_SETFL, libc::O_ASYNC),
+            // Last, because gVisor signals an owner as soon as `O_ASYNC` is set on a writable end.
+            (libc::F_SETOWN, -(group as libc::c_int)),
         ] {
             this.set(command, value)?;
         }

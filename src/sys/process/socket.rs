@@ -114,7 +114,14 @@ impl Socket {
         blocking: Blocking,
     ) -> io::Result<usize> {
         let start = buffer.len();
-        buffer.resize(start + most.min(MAX_RECEIVE), 0);
+        let room = &mut buffer.spare_capacity_mut()[..most.min(MAX_RECEIVE)];
+        // SAFETY: the new bytes lie within the capacity, and are zeroed first. `resize` would write
+        // them one at a time in an unoptimised build.
+        unsafe {
+            let size = room.len();
+            room.as_mut_ptr().write_bytes(0, size);
+            buffer.set_len(start + size);
+        }
         let mut space = [MaybeUninit::uninit(); CONTROL_SIZE];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let mut flags = RecvFlags::CMSG_CLOEXEC;

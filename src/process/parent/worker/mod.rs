@@ -142,6 +142,7 @@ impl Worker {
             message_limit: options.message_limit,
             memory_limit: options.memory_limit.unwrap_or(u64::MAX),
             log_level: log_record::level(),
+            parent_pid: std::process::id(),
         };
         let mut worker = Self {
             child,
@@ -260,7 +261,7 @@ impl Worker {
     ) -> Result<(), MessageError> {
         let [_, stderr, process] = self.interests();
         let channel = PollFd::read_or_write(self.channel.as_fd());
-        let sees_death = self.child.pidfd().is_some();
+        let unwatched = self.child.copy_without_pidfd();
         let (mut deadline, mut wake_at) = (self.deadline, None);
         let sent = self.push_with(FrameKind::Call, request, &[], || {
             deadline.postpone(suspension(wake_at.take()).unwrap_or_default());
@@ -274,7 +275,7 @@ impl Worker {
                 (deadline.end_of_slice(now)).map_or(CANCEL_TICK, |end| CANCEL_TICK.min(end - now));
             wake_at = Some(now + sleep);
             let mut seen = [channel, stderr, process];
-            let is_quiet = sees_death
+            let is_quiet = unwatched.as_ref().and_then(Child::status).is_none()
                 && poll(&mut seen, Some(sleep)).is_ok()
                 && !seen[0].is_readable()
                 && !seen[1..].iter().any(|other| other.is_ready());
