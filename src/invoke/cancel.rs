@@ -36,7 +36,7 @@ pub struct Canceller(Arc<ForkLocal<CancelState>>);
 #[derive(Debug)]
 struct CancelState {
     is_requested: AtomicBool,
-    /// Missing if no descriptor could be had. The caller then looks now and then.
+    /// Wakes the waiting thread. If the system refused one, that thread polls instead.
     event: Option<EventFd>,
 }
 
@@ -65,7 +65,8 @@ impl Canceller {
             .is_some_and(|state| state.is_requested.swap(false, Ordering::Acquire))
     }
 
-    /// What to watch during a call, unless no request is made and nobody else holds a handle.
+    /// The state to watch during a call. It is `None` if no request is pending and no other handle
+    /// exists, which spares most invokers an eventfd.
     fn watched(&self) -> Option<&CancelState> {
         let is_shared = Arc::strong_count(&self.0) > 1;
         // Acquire: pairs with the drop of the last other handle, which may just have cancelled.

@@ -121,7 +121,7 @@ struct CleanupRegistry {
     entries: Mutex<Vec<CleanupEntry>>,
     /// Held while entries run, so that neither an exit nor a signal cuts the other's short.
     running: Mutex<()>,
-    /// The signals that this process has named. Any means that its thread has been started.
+    /// The signals that this process has named. The signal thread is started with the first.
     named: [AtomicBool; SIGNAL_COUNT],
     /// The first of them to arrive, or zero.
     arrived: AtomicU32,
@@ -184,7 +184,7 @@ impl CleanupRegistry {
         Ok(())
     }
 
-    /// The life of the registry's thread.
+    /// Runs on the signal thread: waits for a signal, has the entries run, and ends the process.
     fn await_signal(&'static self) {
         let number = await_nonzero(&self.arrived, None);
         let signal = FatalSignal::new(number as i32).expect("only named signals arrive");
@@ -255,7 +255,7 @@ extern "C" fn at_exit() {
     let me = thread_id();
     let is_inside_entry = registry.runner.load(Relaxed) == me;
     if registry.forwarder.load(Relaxed) == me {
-        // The earlier handler called `exit`, and has the last word. This is inside that handler.
+        // The earlier handler called `exit`. We are inside that handler, and its exit code stands.
         return;
     }
     registry.run(|_| true);

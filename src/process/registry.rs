@@ -71,7 +71,8 @@ impl Declaration {
         self.entry
     }
 
-    /// The same number in every process of this build. Names alone need not differ.
+    /// A number that names the function in every process of this build. It includes the
+    /// declaration's address in its file, because two functions may have one name.
     pub(super) fn id(&self) -> u64 {
         let address = std::ptr::from_ref(self) as usize;
         let offset = self.image().map_or(0, |image| image.offset_of(address));

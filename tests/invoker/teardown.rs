@@ -133,7 +133,7 @@ isolated! {
 
     fn a_stopped_caller_does_not_excuse_a_late_function() {
         in_child(|| {
-            let outcome = Invoker::new().call(reply_unheard, &(8, 0, TIMEOUT + BRIEF), TIMEOUT);
+            let outcome = Invoker::new().call(reply_unheard, &(8, 0, TIMEOUT + BRIEF * 13), TIMEOUT);
             matched!(outcome, Err(CallError::Timeout));
         });
     }

@@ -43,7 +43,7 @@ pub(crate) enum FrameKind {
     Message,
     /// To the worker, a log level; from it, a log record.
     Log,
-    /// From the worker: the panic that it is about to print, or none once it unwinds.
+    /// From the worker: the panic that it is about to print, or `None` once it has printed it.
     Panic,
     /// To the worker: its new share of the cores.
     ThreadShare,

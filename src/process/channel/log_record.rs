@@ -15,7 +15,7 @@ pub(crate) type Fields = (
     Option<u32>,
 );
 
-/// The parent's level, as it travels.
+/// This process's maximum log level, as the number that is sent to a worker.
 pub(crate) fn level() -> usize {
     log::max_level() as usize
 }

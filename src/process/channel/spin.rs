@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-/// Covers the wake-up of a peer that did block.
+/// How long to spin: long enough for a peer that had blocked to wake up and answer.
 const SPIN: Duration = Duration::from_micros(100);
 /// After spins that failed, at most this many waits go without one.
 const MAX_PAUSE: u32 = 256;
@@ -29,7 +29,7 @@ impl Spinner {
                 self.pause /= 2;
                 return Some(answer);
             }
-            // The peer may be waiting for this very core.
+            // Yield, because the peer may be waiting to run on this core.
             std::thread::yield_now();
         }
         self.skip = self.pause;

@@ -15,7 +15,7 @@ pub(crate) struct FrameWriter<'a> {
     /// The first part that is not sent whole, and how much of it is.
     index: usize,
     offset: usize,
-    /// Empty once the first byte is sent, because they go with it.
+    /// The descriptors that are yet to be sent. They go with the frame's first byte.
     pub(crate) descriptors: &'a [BorrowedFd<'a>],
 }
 

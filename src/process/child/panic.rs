@@ -15,7 +15,8 @@ use crate::ForkLocal;
 /// How many panics the hook remembers. Several tasks of one loop may panic at once.
 const REMEMBERED: usize = 64;
 
-/// The latest panics, of any thread: one in a task of the pool is resumed on its caller.
+/// The latest panics of all threads. A panic in a task of the pool is caught on another thread than
+/// the one whose hook saw its location.
 static SEEN: ForkLocal<Mutex<Vec<Panic>>> = ForkLocal::new();
 
 /// In a worker: notes where each panic happens, and then lets the earlier hook print it.

@@ -30,7 +30,8 @@ pub(super) struct FrameSender {
     pub(super) socket: Socket,
     /// The group that dies with this worker.
     pub(super) group: ProcessGroup,
-    /// A child that the function forks must keep off the channel, and off this lock.
+    /// Tells the worker from a child that the function forks, which must not use the channel or
+    /// take the lock below.
     generation: Generation,
     writing: Mutex<SpoolWriter>,
 }
@@ -54,7 +55,7 @@ impl FrameSender {
         self.generation != Generation::current()
     }
 
-    /// After an error, nothing was sent.
+    /// Sends one frame, and blocks until it is written. After an error, nothing was sent.
     pub(super) fn send(
         &self,
         kind: FrameKind,
@@ -100,7 +101,7 @@ impl FrameSender {
                     return Err(MessageError::DescriptorsLost);
                 }
                 Ok(()) => {}
-                // The descriptors were refused, and so the first byte with them.
+                // The descriptors go with the first byte, so if they were refused nothing was sent.
                 Err(error) if !frame.descriptors.is_empty() && !is_hang_up(&error) => {
                     return Err(MessageError::of_channel(&error, body.len()));
                 }

@@ -30,7 +30,8 @@ pub fn serve_if_worker() {
     }
 }
 
-/// The second constructor of each declaration.
+/// Turns this process into a worker if it was started as one. Each declaration's second constructor
+/// calls it.
 #[doc(hidden)]
 pub fn serve_before_main(declaration: &Declaration) {
     let Some(marker) = WorkerMarker::from_env().filter(|_| declaration.is_in_program()) else {

@@ -1,7 +1,7 @@
 //! Flushing a worker's standard output, since the `SIGKILL` that ends a worker flushes nothing.
 //!
-//! std cannot try its lock, and a thread that a function has left behind may keep it for ever. So
-//! while there is any such thread, another one does the flushing, and is waited for only so long.
+//! std has no `try_lock` for it, and a thread that a function has left behind may hold the lock
+//! for ever. So while there is any such thread, a helper thread flushes, under a time limit.
 
 use std::cell::OnceCell;
 use std::io::{self, Write};
@@ -72,7 +72,7 @@ impl FlushThread {
         }
     }
 
-    /// It does not wait while an earlier flush is stuck.
+    /// Has the thread flush, and waits briefly for that, unless an earlier flush is still stuck.
     fn ask(&self) {
         let mut is_busy = lock(&self.is_busy);
         if !std::mem::replace(&mut *is_busy, true) {

@@ -6,7 +6,7 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::parent_id;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::sender::FrameSender;
@@ -15,25 +15,28 @@ use crate::sys::process::child::open_pidfd;
 use crate::sys::process::current::exists;
 use crate::sys::process::poll::{poll, PollFd};
 
-/// How often the thread wakes: to look for the parent where there are no pidfds, and to count.
+/// How often the thread wakes: to look for the parent where there are no pidfds, and to keep time.
 const TICK: Duration = Duration::from_millis(100);
 /// Small, because it counts against the memory limit.
 const STACK_SIZE: usize = 256 << 10;
 
-/// The ticks for which this worker has run. Relaxed: the count publishes nothing.
-static TICKS: AtomicU32 = AtomicU32::new(0);
+/// A longer gap between two ticks means that the worker was stopped or frozen.
+const LONGEST_TICK: Duration = Duration::from_millis(250);
+
+/// The microseconds for which the watchdog has seen this worker run. Relaxed: it publishes nothing.
+static RUN_TIME: AtomicU64 = AtomicU64::new(0);
 
 /// Measures a time in a worker, both with and without what the worker spent stopped or frozen.
 #[derive(Debug)]
 pub(crate) struct RunClock {
-    ticks: u32,
+    run_time: u64,
     started: Instant,
 }
 
 impl RunClock {
     pub(crate) fn start() -> Self {
         Self {
-            ticks: TICKS.load(Relaxed),
+            run_time: RUN_TIME.load(Relaxed),
             started: Instant::now(),
         }
     }
@@ -41,9 +44,9 @@ impl RunClock {
     /// The time that has passed, and the part of it for which the worker is known to have run.
     pub(crate) fn read(&self) -> (Duration, Duration) {
         let elapsed = self.started.elapsed();
-        let counted = TICK * TICKS.load(Relaxed).wrapping_sub(self.ticks);
-        // A tick may be under way at either end. If more are missing, the thread did not run.
-        let was_suspended = elapsed > counted + 2 * TICK;
+        let counted = Duration::from_micros(RUN_TIME.load(Relaxed) - self.run_time);
+        // The tick that is under way is not counted yet, and the first began before the start.
+        let was_suspended = elapsed > counted + LONGEST_TICK;
         (
             elapsed,
             if was_suspended {
@@ -58,7 +61,7 @@ impl RunClock {
 pub(super) fn start(sender: &'static FrameSender, parent_pid: u32) -> io::Result<()> {
     // The channel's creator is not our parent if the launcher is a wrapper, such as a shell.
     // Either may be hidden from us, by a sandbox or a pid namespace.
-    // gVisor names whoever asks as the creator, and then the parent's own word has to do.
+    // gVisor names whoever asks as the creator, so there we use the pid from the hello.
     let owner = (sender.socket.creator())
         .map(|pid| {
             if pid == std::process::id() {
@@ -82,11 +85,15 @@ pub(super) fn start(sender: &'static FrameSender, parent_pid: u32) -> io::Result
                 !exists(pid)
             }
         };
+        let mut last_tick = Instant::now();
         while !owner.is_some_and(is_gone) {
             if poll(&mut interests, Some(TICK)).is_err() {
                 std::thread::sleep(TICK);
             }
-            TICKS.fetch_add(1, Relaxed);
+            let gap = std::mem::replace(&mut last_tick, Instant::now()).elapsed();
+            if gap <= LONGEST_TICK {
+                RUN_TIME.fetch_add(gap.as_micros() as u64, Relaxed);
+            }
             // The function has closed a descriptor of ours, which says nothing about the parent.
             for interest in interests
                 .iter_mut()

@@ -12,7 +12,7 @@ use crate::sys::process::child::Child;
 use crate::sys::process::socket::Socket;
 use crate::sys::process::spawn::SpawnRequest;
 
-/// This very file, even if it has since been replaced or removed.
+/// The running program's file, even if it has since been replaced or removed.
 const THIS_PROGRAM: &str = "/proc/self/exe";
 const WORKER_NAME: &str = "forkpool-worker";
 

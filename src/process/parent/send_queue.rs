@@ -36,7 +36,8 @@ impl SendQueue {
         self.0.is_empty()
     }
 
-    /// Sends a frame, and asks `decide` about what does not fit. Behind earlier frames it is kept.
+    /// Sends a frame, and asks `decide` what to do with the part that does not fit. If earlier
+    /// frames are still waiting, all of it is queued behind them.
     ///
     /// After an error, a part of the frame may be on its way.
     pub(crate) fn push(
@@ -97,7 +98,7 @@ impl SendQueue {
 
 /// The result of a send of `size` bytes, where a full socket counts as no progress.
 ///
-/// `None` means that nobody reads any more. The worker's death, which says why, is reported apart.
+/// `None` means that nobody reads any more. The worker's death, which says why, is reported separately.
 fn send_progress<T: Default>(
     result: io::Result<T>,
     size: usize,

@@ -16,7 +16,9 @@ const READ_SIZE: usize = 64 << 10;
 /// A pipe that polls as writable takes this much without blocking.
 const WRITE_SIZE: usize = libc::PIPE_BUF;
 
-/// Never blocks. While our own standard error is full, the worker's fills up too and the worker
+/// Passes on a worker's standard error without ever blocking.
+///
+/// While our own standard error is full, the worker's fills up too and the worker
 /// waits, as if it wrote there itself.
 #[derive(Debug)]
 pub(super) struct StderrRelay {
@@ -72,7 +74,7 @@ impl StderrRelay {
         !self.pending.is_empty()
     }
 
-    /// Reads what a worker that is dead or doomed has left, and returns the tail.
+    /// Reads what is left from a worker that has ended or been killed, and returns the tail.
     pub(super) fn finish(&mut self) -> String {
         self.spool.iter().for_each(StderrSpool::break_lock);
         // The bound is for a descendant that left the group, and goes on writing.
@@ -87,7 +89,7 @@ impl StderrRelay {
         String::from_utf8_lossy(self.tail.make_contiguous()).into_owned()
     }
 
-    /// Says whether there was anything to read.
+    /// Reads once from the pipe, and says whether anything came.
     fn read(&mut self) -> bool {
         let Some(pipe) = &self.pipe else { return false };
         let read_pipe = |buffer: &mut _| descriptor::read(pipe.as_fd(), buffer, READ_SIZE);
@@ -113,7 +115,8 @@ impl StderrRelay {
     fn pass_on(&mut self) {
         let mut rest = &self.pending[..];
         // The poll is not enough: a terminal may have less room than we write, and another writer
-        // may fill a pipe first. It is opened each time, because the host may redirect its own.
+        // may fill a pipe first. So we write through a sink that does not block. It is opened each
+        // time, because the host may redirect its standard error.
         let mut sink = None;
         while self.forward && !rest.is_empty() {
             let mut ours = [PollFd::write(stderr())];

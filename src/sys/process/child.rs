@@ -74,7 +74,10 @@ impl Child {
 
     /// A second handle to the child, if it has no pidfd and so must be asked for its status.
     pub(crate) fn copy_without_pidfd(&self) -> Option<Self> {
-        self.pidfd.is_none().then_some(Self { pid: self.pid, pidfd: None })
+        self.pidfd.is_none().then_some(Self {
+            pid: self.pid,
+            pidfd: None,
+        })
     }
 
     /// Readable once the child has ended. Without it, call [`Self::status`] now and then.

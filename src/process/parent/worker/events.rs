@@ -1,4 +1,4 @@
-//! The steps by which [`wait`](crate::process::wait) turns a worker's descriptors into events.
+//! How [`wait`](crate::process::wait) turns a worker's descriptors into events.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -12,12 +12,15 @@ use crate::sys::process::child::Status;
 use crate::sys::process::poll::PollFd;
 use crate::sys::process::socket::Blocking;
 
-/// The most reads in the last look at a deadline: enough for a full socket, and an end to a flood.
+/// The most reads in the last look at a deadline. They empty a full socket, and the bound keeps a
+/// worker that floods it from putting the deadline off.
 const LAST_READS: usize = 32;
 
 impl Worker {
-    /// The channel, standard error, and the process. A reply is so seen no sooner than what was
-    /// printed before it.
+    /// What to poll for this worker: its channel, its standard error and its pidfd.
+    ///
+    /// The kernel checks them in that order, so a poll that sees a reply also sees what was printed
+    /// before it.
     pub(in crate::process::parent) fn interests(&self) -> [PollFd; 3] {
         if !self.is_live() {
             return [PollFd::NONE; 3];
@@ -37,8 +40,10 @@ impl Worker {
         ]
     }
 
-    /// Whether frames wait for earlier output. The hello does not, since a call's deadline starts
-    /// with it, and nor does what a process sent before it ended.
+    /// Whether frames are left unread until the worker's earlier output has been passed on.
+    ///
+    /// The hello is never held back, because a call's deadline starts with it. Nor is what a
+    /// process sent before it ended.
     fn holds_back(&self) -> bool {
         self.is_held && !self.is_starting() && self.status.is_none()
     }
@@ -111,7 +116,7 @@ impl Worker {
         true
     }
 
-    /// When its time is up, unless it has nothing more to report.
+    /// The worker's deadline, if it has one and is alive.
     pub(in crate::process::parent) fn deadline(&self) -> Option<Instant> {
         self.deadline.instant().filter(|_| self.is_live())
     }

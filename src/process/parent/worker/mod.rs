@@ -80,7 +80,7 @@ enum WorkerState {
         fingerprint: u64,
         limit: Duration,
         deadline: Deadline,
-        /// A launched program may take long to reach the worker loop, and its watchdog.
+        /// Ends a launched program with us, until it reaches the worker loop and has a watchdog.
         _kill_on_exit: Option<KillOnExit>,
     },
     Running,
@@ -103,7 +103,7 @@ pub(crate) struct Worker {
     channel: Socket,
     /// False after the end of the file, which may come before the death, or never.
     is_open: bool,
-    /// Whether data has come on the channel, which waits until earlier output has been passed on.
+    /// Whether the channel has data that we leave unread until earlier output has been passed on.
     is_held: bool,
     /// When `wait` gives up on its next message.
     deadline: Deadline,
@@ -249,8 +249,8 @@ impl Worker {
         self.push(FrameKind::Call, request, descriptors)
     }
 
-    /// Like [`Self::call`], for a caller with no other worker to attend to. It spares a large
-    /// request its copy, by waiting for room until anything else happens.
+    /// Like [`Self::call`], for a caller with no other worker to attend to. It waits for room
+    /// in the socket, so that a large request is not copied. Any other event ends that wait.
     ///
     /// If the worker's deadline passes meanwhile, or `is_cancelled` says so, the request stays
     /// unfinished, and the worker must be killed.
@@ -357,6 +357,7 @@ impl Worker {
         self.panic.take()
     }
 
+    /// How the worker ended, if it has ended or is in the middle of dying.
     fn exit_status(&self) -> Option<Status> {
         match self.status.or_else(|| self.child.dying()) {
             None => self.child.status(),
