@@ -7,7 +7,7 @@ use std::time::Duration;
 use forkpool::invoke::{CallError, Invoker};
 
 use crate::functions::*;
-use crate::processes::{await_deaths, is_reaped, send, Note};
+use crate::processes::{await_deaths, gvisor_lacks, is_reaped, send, Note};
 use crate::support::{isolated, wait_until};
 use crate::{matched, AMPLE};
 
@@ -96,6 +96,9 @@ isolated! {
     }
 
     fn a_crash_that_is_still_under_way_at_the_deadline_is_not_a_timeout() {
+        if gvisor_lacks("sign of a dying process") {
+            return;
+        }
         const TIMEOUT: Duration = Duration::from_secs(2);
         /// Holds the caller until its deadline is over, and the worker has just begun to die.
         struct Delay;
@@ -170,6 +173,9 @@ isolated! {
     }
 
     fn the_memory_limit_ends_a_greedy_function_only() {
+        if gvisor_lacks("limit on data") {
+            return;
+        }
         let mut invoker = Invoker::builder().memory_limit(64 << 20).forward_output(false).build();
         assert!(invoker.call(allocate, &(32 << 20), AMPLE).is_ok());
         matched!(invoker.call(allocate, &(128 << 20), AMPLE),
@@ -193,7 +199,7 @@ isolated! {
 
     fn a_host_that_ignores_sigchld_still_hears_of_the_death() {
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
-        let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+        let release = std::fs::read_to_string("/proc/version").unwrap().split(' ').nth(2).unwrap().to_owned();
         let version: Vec<u32> = release.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
         let mut invoker = Invoker::new();
         for _ in 0..50 {

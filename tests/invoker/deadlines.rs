@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use forkpool::invoke::{CallError, Invoker};
 
 use crate::functions::*;
-use crate::processes::{await_deaths, children, is_reaped, send, Note};
+use crate::processes::{await_deaths, children, gvisor_lacks, is_reaped, send, Note};
 use crate::support::isolated;
 use crate::{matched, AMPLE, BRIEF};
 
@@ -65,6 +65,9 @@ isolated! {
     }
 
     fn a_subreaper_is_left_no_zombie_of_the_group() {
+        if gvisor_lacks("subreapers") {
+            return;
+        }
         assert_eq!(unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }, 0);
         let note = Note::new();
         matched!(Invoker::new().call(hang_with_a_child, &note.0, BRIEF), Err(CallError::Timeout));
@@ -231,6 +234,9 @@ isolated! {
     }
 
     fn a_wait_leaves_the_core_idle() {
+        if gvisor_lacks("exact CPU clock") {
+            return;
+        }
         fn cpu_time() -> Duration {
             let mut time = unsafe { std::mem::zeroed() };
             unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };

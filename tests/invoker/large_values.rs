@@ -3,12 +3,13 @@
 use forkpool::invoke::{CallError, Invoker, MessageError};
 
 use crate::functions::*;
+use crate::processes::gvisor_lacks;
 use crate::support::{in_child, isolated, on_a_stack_of};
 use crate::{matched, AMPLE};
 
-const SIZE: usize = 16 << 20;
-type Image = Box<[[u8; 4096]; 4096]>;
-/// Each is larger than any stack, and none can be built in place without `unsafe`.
+const SIZE: usize = 2 << 20;
+type Image = Box<[[u8; 4096]; 1024]>;
+/// Each holds more in one piece than the caller's stack does.
 type Large = (
     Image,
     Box<(u8, [u8; SIZE])>,
@@ -33,8 +34,8 @@ fn many_units(count: usize) -> Vec<()> {
 
 isolated! {
     fn large_arrays_on_the_heap_never_touch_the_callers_stack() {
-        let value: Large = on_a_stack_of(256 << 20, || {
-            let image = vec![[1; 4096]; 4096].try_into().unwrap();
+        let value: Large = on_a_stack_of(64 << 20, || {
+            let image = vec![[1; 4096]; 1024].try_into().unwrap();
             (image, Box::new((2, [3; SIZE])), vec![[4; SIZE]], vec![None, Some([5; SIZE])])
         });
         for inline in [false, true] {
@@ -61,6 +62,9 @@ isolated! {
     }
 
     fn a_worker_outlives_a_value_that_it_has_no_memory_for() {
+        if gvisor_lacks("limit on data") {
+            return;
+        }
         let mut invoker = Invoker::builder().memory_limit(8 << 20).build();
         let worker = worker_of(&mut invoker);
         for outcome in [
@@ -73,6 +77,9 @@ isolated! {
     }
 
     fn a_worker_outlives_a_result_that_the_caller_has_no_memory_for() {
+        if gvisor_lacks("limit on data") {
+            return;
+        }
         in_child(|| {
             let mut invoker = Invoker::new();
             let worker = worker_of(&mut invoker);

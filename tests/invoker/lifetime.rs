@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use forkpool::invoke::{CallError, Invoker};
 
 use crate::functions::*;
-use crate::processes::{assert_prompt_deaths, children, descriptors, send, Note};
+use crate::processes::{assert_prompt_deaths, children, descriptors, gvisor_lacks, send, Note};
 use crate::support::{fork, in_child, isolated, Ending};
 use crate::{matched, AMPLE, BRIEF};
 
@@ -78,6 +78,9 @@ isolated! {
     }
 
     fn control_c_ends_the_parent_and_its_worker_with_no_trace() {
+        if gvisor_lacks("signals from a terminal") {
+            return;
+        }
         let (mut master, mut slave) = (0, 0);
         assert_eq!(unsafe { libc::openpty(&mut master, &mut slave, null_mut(), null_mut(), null_mut()) }, 0);
         let note = Note::new();

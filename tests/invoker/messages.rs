@@ -9,6 +9,7 @@ use std::time::Duration;
 use forkpool::invoke::{CallError, Invoker, MessageError};
 
 use crate::functions::*;
+use crate::processes::gvisor_lacks;
 use crate::support::{isolated, Random};
 use crate::{matched, AMPLE};
 
@@ -103,6 +104,9 @@ isolated! {
     }
 
     fn an_argument_that_the_worker_has_no_memory_for_is_named_as_the_cause() {
+        if gvisor_lacks("limit on data") {
+            return;
+        }
         let mut invoker = Invoker::builder().memory_limit(16 << 20).forward_output(false).build();
         let error = invoker.call(echo, &vec![0; 32 << 20], AMPLE).unwrap_err();
         assert!(error.to_string().contains("no memory for a message of 33554448 bytes"), "{error}");

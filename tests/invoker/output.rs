@@ -38,7 +38,9 @@ forkpool::timed_fn! {
     }
 
     fn print_lines(count: u32) -> Result<(), ()> {
-        let text: String = (0..count).map(|line| format!("{line}\n")).collect();
+        setup {
+            let text: String = (0..count).map(|line| format!("{line}\n")).collect();
+        }
         eprint!("{text}");
         Ok(())
     }

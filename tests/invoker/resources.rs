@@ -8,7 +8,7 @@ use std::time::Duration;
 use forkpool::invoke::{CallError, Invoker};
 
 use crate::functions::*;
-use crate::processes::{children, descriptors};
+use crate::processes::{children, descriptors, gvisor_lacks};
 use crate::seccomp::refuse;
 use crate::support::isolated;
 use crate::{matched, AMPLE};
@@ -122,6 +122,9 @@ isolated! {
     }
 
     fn the_memory_limit_leaves_a_function_as_much_on_many_cores_as_on_one() {
+        if gvisor_lacks("limit on data") {
+            return;
+        }
         for threads in [1, 64] {
             let mut invoker = Invoker::builder().memory_limit(64 << 20).forward_output(false).build();
             invoker.call(allocate_beside, &(threads, 56 << 20), AMPLE).unwrap();

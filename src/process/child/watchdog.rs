@@ -85,7 +85,7 @@ pub(super) fn start(sender: &'static FrameSender, parent_pid: u32) -> io::Result
                 !exists(pid)
             }
         };
-        let mut last_tick = Instant::now();
+        let (mut last_tick, mut has_channel) = (Instant::now(), true);
         while !owner.is_some_and(is_gone) {
             if poll(&mut interests, Some(TICK)).is_err() {
                 std::thread::sleep(TICK);
@@ -93,6 +93,11 @@ pub(super) fn start(sender: &'static FrameSender, parent_pid: u32) -> io::Result
             let gap = std::mem::replace(&mut last_tick, Instant::now()).elapsed();
             if gap <= LONGEST_TICK {
                 RUN_TIME.fetch_add(gap.as_micros() as u64, Relaxed);
+            }
+            has_channel &= !interests[0].is_invalid();
+            // gVisor's `poll` does not report a socket's hang-up.
+            if has_channel && sender.socket.is_at_end() {
+                break;
             }
             // The function has closed a descriptor of ours, which says nothing about the parent.
             for interest in interests

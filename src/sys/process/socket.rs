@@ -82,6 +82,14 @@ impl Socket {
         (peer.pid > 0).then_some(peer.pid as u32)
     }
 
+    /// Whether the peer has closed its end, and nothing is left to read.
+    pub(crate) fn is_at_end(&self) -> bool {
+        matches!(
+            rustix::net::recv(&self.0, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT),
+            Ok((0, _))
+        )
+    }
+
     /// Sends a prefix of `slices`, and returns its length. `descriptors` go with its first byte.
     pub(crate) fn send(
         &self,
