@@ -16,8 +16,9 @@
 //! |---|---|
 //! | run a simple loop | [`parallelize_1d`], [`parallelize_1d_tile_1d`], [`parallelize_chunks_mut`] |
 //! | run over grids, tiles and zips; collect or reduce | [`over`] a [`Source`] |
+//! | split work recursively, or into unlike tasks | [`join`], [`scope`], [`Loop::nested`] |
 //! | control the global pool | [`set_thread_count`], [`shutdown`], [`no_pool`], [`with_max_threads`] |
-//! | have a pool of your own | [`Pool`] |
+//! | have a pool of your own, or send a library's loops to it | [`Pool`], [`Pool::install`] |
 //! | keep buffers between loops | [`Scratch`] |
 //! | make other state survive a fork | [`ForkLocal`] |
 //! | make GNU OpenMP survive a fork | `openmp` (Linux only) |

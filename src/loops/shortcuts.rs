@@ -6,7 +6,8 @@ use crate::pool::Pool;
 
 /// Runs `task` once for each index in `0..range` on the global pool, and returns when all have run.
 ///
-/// The caller works too, and the task may borrow from it. A loop inside a task runs inline. Tasks
+/// The caller works too, and the task may borrow from it. A loop inside a task runs inline, unless
+/// the pool is [`nested`](crate::PoolBuilder::nested). Tasks
 /// must not wait for each other: any of them may run one after the other on one thread.
 ///
 /// ```
