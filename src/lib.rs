@@ -21,6 +21,7 @@
 //! | have a pool of your own, or send a library's loops to it | [`Pool`], [`Pool::install`] |
 //! | keep buffers between loops | [`Scratch`] |
 //! | make other state survive a fork | [`ForkLocal`] |
+//! | obey Python's thread controls in an extension | [`python_extension!`] |
 //! | make GNU OpenMP survive a fork | `openmp` (Linux only) |
 //! | run a function in another process, under a deadline | `invoke` (a default feature) |
 //! | load batches in worker processes | `loader` (a feature) |
@@ -46,6 +47,7 @@
 mod sys;
 
 mod error;
+mod extension;
 mod fork;
 pub mod guide;
 mod loops;
@@ -67,10 +69,18 @@ pub use pool::{
 pub use runtime::Thread;
 pub use task::{join, scope, Scope};
 
+/// What `python_extension!` expands to. Not part of the public interface.
+#[doc(hidden)]
+pub mod __extension {
+    pub use crate::extension::enable;
+    pub use crate::pool::{set_thread_limit, thread_limit};
+}
+
 /// What the C library needs besides the public interface, of which this is no part.
 #[doc(hidden)]
 pub mod __capi {
-    pub use crate::pool::{as_task, is_guarded, is_inside};
+    pub use crate::pool::idle::stop_before_fork as stop_idle_threads_before_fork;
+    pub use crate::pool::{as_task, is_guarded, is_inside, set_thread_limit, thread_limit};
 
     /// Whether this process came from `_Fork` or a raw `clone`, and so may not allocate.
     #[inline]

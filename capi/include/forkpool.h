@@ -43,6 +43,16 @@ int forkpool_set_thread_count(size_t threads);
  * Inside a task it does nothing. */
 void forkpool_shutdown(void);
 
+/* A limit on the threads of every later call, on every handle; 0 means none. The handles' counts
+ * stay as they are. */
+size_t forkpool_thread_limit(void);
+void forkpool_set_thread_limit(size_t threads);
+
+/* Makes each later fork() first join the threads of every handle that has no call in progress, for
+ * a host that warns when it forks with threads. The next call starts them again. Threads that were
+ * running before this call are not covered. */
+void forkpool_stop_idle_threads_before_fork(void);
+
 /* If enabled is not 0, a call with one item, or on a handle of one thread, takes no lock, as in the
  * original library. Such calls may then overlap others on their handle. It acts on every handle.
  * FORKPOOL_LOCK_ELISION=1 turns it on when the library is loaded. */

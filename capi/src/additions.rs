@@ -93,3 +93,18 @@ extern "C" fn forkpool_shutdown() {
 extern "C" fn forkpool_set_lock_elision(enabled: c_int) {
     handle::set_lock_elision(enabled != 0);
 }
+
+#[no_mangle]
+extern "C" fn forkpool_thread_limit() -> usize {
+    forkpool::__capi::thread_limit()
+}
+
+#[no_mangle]
+extern "C" fn forkpool_set_thread_limit(threads: usize) {
+    forkpool::__capi::set_thread_limit(threads);
+}
+
+#[no_mangle]
+extern "C" fn forkpool_stop_idle_threads_before_fork() {
+    no_unwind(forkpool::__capi::stop_idle_threads_before_fork);
+}

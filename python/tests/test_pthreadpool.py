@@ -34,8 +34,8 @@ def test_an_exported_static_copy_is_replaced(build, python):
 def test_a_shared_copy_is_replaced(build, python, name):
     build(name, "-DPOOL")
     build("libclient.so", "-DCLIENT=run", f"-l:{name}")
-    result = python(PROTECT, RUN)
-    assert (result.stdout, result.stderr) == ("3\n", "")
+    result = python(PROTECT, RUN, "print({it.survives_fork for it in forkpool.status()})")
+    assert (result.stdout, result.stderr) == ("3\n{'yes'}\n", "")
 
 
 def test_a_copy_that_is_already_loaded_keeps_its_later_clients(build, python):

@@ -78,3 +78,16 @@ pub fn with_max_threads<R>(threads: usize, scope: impl FnOnce() -> R) -> R {
         _ => context::with_cap(threads, scope),
     }
 }
+
+/// The limit that [`set_thread_limit`] has set, or 0.
+pub fn thread_limit() -> usize {
+    match context::process_limit() {
+        usize::MAX => 0,
+        threads => threads,
+    }
+}
+
+/// Limits every later call, on every pool and from every thread, to `threads`. 0 sets no limit.
+pub fn set_thread_limit(threads: usize) {
+    context::set_process_limit(if threads == 0 { usize::MAX } else { threads });
+}

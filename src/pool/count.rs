@@ -1,6 +1,7 @@
 //! A pool's thread count, and its default.
 
 use std::num::IntErrorKind;
+use std::sync::atomic::AtomicBool;
 
 use crate::error::{Error, MAX_THREADS};
 use crate::fork::Generation;
@@ -118,8 +119,23 @@ pub(super) fn default(cpus: &CpuSet, physical_cores: Option<usize>) -> usize {
     let detect = || cpus.available().min(physical_cores.unwrap_or(usize::MAX));
     let from_environment = env_thread_count().ok().flatten();
     from_environment
+        .or_else(omp_thread_count)
         .unwrap_or_else(detect)
         .clamp(1, MAX_THREADS)
+}
+
+/// Relaxed: it is set when the library is loaded.
+static FOLLOWS_OMP: AtomicBool = AtomicBool::new(false);
+
+/// Makes `OMP_NUM_THREADS` the default where our own variable gives none.
+pub(crate) fn follow_omp_num_threads() {
+    FOLLOWS_OMP.store(true, Relaxed);
+}
+
+/// The variable lists a count for each level of nesting. A pool is the outermost.
+fn omp_thread_count() -> Option<usize> {
+    let list = (FOLLOWS_OMP.load(Relaxed)).then(|| sys::env::get(c"OMP_NUM_THREADS"))??;
+    parse(list.split(|&byte| byte == b',').next()?).ok()?
 }
 
 /// The count that `FORKPOOL_NUM_THREADS` asks for, or why pools ignore it.

@@ -6,6 +6,7 @@ mod context;
 mod count;
 mod creator;
 mod global;
+pub(crate) mod idle;
 #[cfg(all(test, loom))]
 mod models;
 mod nesting;
@@ -16,13 +17,18 @@ mod settings;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
 pub use builder::PoolBuilder;
 pub(crate) use call::{run_first_task, run_loop, run_tasks};
-pub use context::{as_task, is_guarded, is_inside, no_pool, with_max_threads, NoPoolGuard};
+pub use context::{
+    as_task, is_guarded, is_inside, no_pool, set_thread_limit, thread_limit, with_max_threads,
+    NoPoolGuard,
+};
 pub use count::env_thread_count;
+pub(crate) use count::follow_omp_num_threads;
 pub use global::{
     available_threads, global, set_child_thread_count, set_thread_count, shutdown, thread_count,
 };
@@ -57,7 +63,7 @@ pub struct Pool {
     count: Count,
     nesting: Nesting,
     settings: OnceBox<Settings>,
-    registry: ForkLocal<Registry>,
+    registry: ForkLocal<Arc<Registry>>,
 }
 
 impl Pool {
@@ -109,7 +115,7 @@ impl Pool {
             return member.live_threads().min(limit);
         }
         let pool = pool.unwrap_or_else(|| call::current_pool(&context));
-        let live = run_serially(|| pool.registry.get().and_then(Registry::live_threads));
+        let live = run_serially(|| pool.registry.get().and_then(|it| it.live_threads()));
         live.unwrap_or_else(|| pool.thread_count()).min(limit)
     }
 
@@ -163,12 +169,12 @@ impl Pool {
 
     /// Joins the pool's threads. See [`shutdown`](crate::shutdown).
     pub fn shutdown(&self) {
-        let _ = from_outside(|| self.registry.get().map(Registry::shut_down));
+        let _ = from_outside(|| self.registry.get().map(|it| it.shut_down()));
     }
 
     /// This process's registry, unless the process may not allocate one.
     #[inline]
-    fn registry(&self) -> Option<&Registry> {
+    fn registry(&self) -> Option<&Arc<Registry>> {
         let build =
             || (!Generation::current().is_raw()).then(|| self.registry.get_or_init(Registry::new));
         self.registry.get().or_else(build)
@@ -190,6 +196,15 @@ impl Pool {
         let default = Settings::DEFAULT;
         let settings = self.settings.get().unwrap_or(&default);
         count::default(&settings.cpus(), settings.physical_cores)
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        // Not left to the registry's own drop, which a fork handler's reference could put off.
+        if let Some(registry) = self.registry.get() {
+            registry.retire_if(|_| true);
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Arc;
 
+use super::idle::{self, StopIfIdle};
 use super::retirement::Retirement;
 use crate::runtime::context::{Context, Member};
 use crate::runtime::{LoopRequest, LoopResult, Team, FIXED_SLOTS};
@@ -51,11 +52,12 @@ fn is_free(handle: *mut TeamHandle) -> bool {
 }
 
 impl Registry {
-    pub(super) fn new() -> Self {
-        Self {
+    /// It is shared only with a fork handler, for as long as that stops its threads.
+    pub(super) fn new() -> Arc<Self> {
+        Arc::new(Self {
             leases: Default::default(),
             state: Mutex::default(),
-        }
+        })
     }
 
     /// The use of the current team, if there is one and no other caller is using it.
@@ -65,12 +67,13 @@ impl Registry {
     }
 
     /// The use of the current team, which `build` makes if there is none.
-    pub(super) fn lease(&self, build: impl FnOnce() -> Team) -> SlotLease<'_> {
+    pub(super) fn lease(self: &Arc<Self>, build: impl FnOnce() -> Team) -> SlotLease<'_> {
         let take_any = || (0..FIXED_SLOTS).find_map(|slot| self.take(slot));
         take_any().unwrap_or_else(|| {
             let mut state = lock(&self.state);
             let State { current, unjoined } = &mut *state;
             let handle = current.get_or_insert_with(|| {
+                idle::track(self);
                 let team = build();
                 let retirement = MarkOnDrop(Arc::new(Retirement::new(team.threads())));
                 let handle = Arc::new(TeamHandle { team, retirement });
@@ -149,9 +152,11 @@ impl Registry {
     }
 }
 
-impl Drop for Registry {
-    fn drop(&mut self) {
-        self.retire_if(|_| true);
+impl StopIfIdle for Registry {
+    fn stop_if_idle(&self) {
+        // Relaxed: a call that is missed just ends on the retired team, as after a resize.
+        let is_unused = |lease: &Padded<AtomicPtr<TeamHandle>>| is_free(lease.load(Relaxed));
+        self.retire_if(|_| self.leases.iter().all(is_unused));
     }
 }
 

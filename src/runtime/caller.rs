@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::config::ThreadSource;
-use super::context::{Context, Member};
+use super::context::{process_limit, Context, Member};
 use super::frame::Env;
 use super::job_table::Slot;
 use super::members::Members;
@@ -99,7 +99,8 @@ impl<'a> Caller<'a> {
             }
         }
 
-        let width = outer.env().cap.min(self.shared.config.threads);
+        let width = outer.env().cap.min(process_limit());
+        let width = width.min(self.shared.config.threads);
         let is_capped = width < self.shared.config.threads;
         let mut members = None;
         let members = is_capped.then(|| &*members.insert(Members::new(None, width, 0)));

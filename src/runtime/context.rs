@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::frame::{Env, Frame, FrameKind};
 use super::latch::Latch;
@@ -9,7 +10,7 @@ use super::members::Members;
 use super::place::Place;
 use super::shared::Shared;
 use crate::fork::ForkGuard;
-use crate::sync::{per_thread, AtomicBool};
+use crate::sync::{per_thread, AtomicBool, Padded};
 use crate::sys::float::Mode;
 
 /// A thread's membership of a team: a worker's for life, and a caller's for one call.
@@ -137,6 +138,20 @@ pub(crate) fn set_guards(count: usize) {
     state().guards.set(count);
 }
 
+/// Relaxed: it publishes nothing. Every call reads it, so it has its cache line to itself.
+static PROCESS_LIMIT: Padded<AtomicUsize> = Padded(AtomicUsize::new(usize::MAX));
+
+/// The most threads that any call may use, on any pool and from any thread.
+#[inline]
+pub(crate) fn process_limit() -> usize {
+    PROCESS_LIMIT.load(Relaxed)
+}
+
+/// `threads` is at least 1, and `usize::MAX` for no limit. Running calls keep their threads.
+pub(crate) fn set_process_limit(threads: usize) {
+    PROCESS_LIMIT.store(threads, Relaxed);
+}
+
 impl Context {
     #[inline]
     pub(crate) fn current() -> Self {
@@ -179,7 +194,7 @@ impl Context {
         let has_forked = self.env().guard.is_some_and(|guard| !guard.holds());
         match self.is_serial || guards() > 0 || has_forked {
             true => 1,
-            false => self.env().cap,
+            false => self.env().cap.min(process_limit()),
         }
     }
 

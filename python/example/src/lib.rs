@@ -5,6 +5,8 @@ use pyo3::prelude::*;
 mod loops;
 mod worker;
 
+forkpool::python_extension!();
+
 #[pymodule]
 mod kernels {
     #[pymodule_export]

@@ -34,6 +34,7 @@ def protect() -> None:
     if library.forkpool_openmp_pause_before_fork() != 0:
         raise OSError("forkpool cannot read /proc/self/maps, where it finds the copies of OpenMP")
     library.forkpool_set_lock_elision(1)
+    library.forkpool_stop_idle_threads_before_fork()
     if not rivals:
         _load_hooks.install(_pthreadpool.Bindings(ours))
     _is_protected = True

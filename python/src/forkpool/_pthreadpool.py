@@ -42,6 +42,11 @@ def usage(path: str) -> Usage:
         )
 
 
+def _is_only_pthreadpool(path: str) -> bool:
+    """Whether the library holds no client, and so may have no calls of its own to bind."""
+    return os.path.basename(path).startswith("libpthreadpool")
+
+
 def has_hidden_copy(path: str) -> bool:
     """Whether a library that exports no pthreadpool shows signs of holding one."""
     if usage(path).exported or usage(path).bound:
@@ -98,9 +103,7 @@ class Bindings:
             return None
         if _loader.exports(path, "forkpool_global"):
             return "it is another copy of forkpool's"
-        # A library that is only pthreadpool has no calls of its own to bind.
-        is_client = not os.path.basename(path).startswith("libpthreadpool")
-        if is_client and not set(bound) - _CREATE - {"pthreadpool_destroy"}:
+        if not _is_only_pthreadpool(path) and not set(bound) - _CREATE - {"pthreadpool_destroy"}:
             return "its calls do not go through the loader"
         if not bound_in_group & _CREATE:
             return "its handles are not made through the loader"
@@ -113,6 +116,10 @@ def is_bound_to_forkpool(path: str) -> bool:
     ours = [it for it in libraries if _loader.exports(it.path, "forkpool_global")]
     if any(it.path == path for it in ours):
         return True
-    addresses = [_loader.read_pointer(path, offset) for offset in usage(path).bound.values()]
+    callers = [path]
+    if not usage(path).bound and _is_only_pthreadpool(path):
+        soname = _loader.links(path).soname
+        callers = [it.path for it in libraries if soname in _loader.links(it.path).needed]
+    addresses = [_loader.read_pointer(it, at) for it in callers for at in usage(it).bound.values()]
     # Under lazy binding only the functions that have been called show where they lead.
     return any(it.start <= address < it.end for it in ours for address in addresses)

@@ -25,8 +25,12 @@ class _FileNames:
         self._last_search: tuple[list[bytes], list[str]] = ([], [])
 
     def __iter__(self) -> Iterator[str]:
-        with open("/proc/self/statm", "rb") as statm:
-            total_and_data_pages = statm.read().split()[0:6:5]
+        try:
+            with open("/proc/self/statm", "rb") as statm:
+                total_and_data_pages = statm.read().split()[0:6:5]
+        except OSError:
+            # Without /proc we find nothing, but threadpoolctl must still work for the others.
+            return iter(())
         if total_and_data_pages != self._last_search[0]:
             names = [it.name.lower() for it in _loader.loaded() if _symbol_prefix(it.path)]
             self._last_search = (total_and_data_pages, names)
