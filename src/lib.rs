@@ -54,6 +54,8 @@ mod loops;
 #[cfg(all(target_os = "linux", not(loom)))]
 pub mod openmp;
 mod pool;
+#[cfg(not(all(test, loom)))]
+mod rayon;
 mod runtime;
 mod schedule;
 mod sync;
@@ -97,6 +99,13 @@ pub mod __capi {
     pub fn write_stderr(bytes: &[u8]) {
         crate::sys::write_stderr(bytes);
     }
+}
+
+/// For the `rayon-core` package alone.
+#[cfg(not(all(test, loom)))]
+#[doc(hidden)]
+pub mod __rayon {
+    pub use crate::rayon::*;
 }
 
 #[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]

@@ -100,6 +100,13 @@ impl Count {
         self.update(|fields| fields.child_cap = threads as u16);
     }
 
+    /// `threads`, within the cap that this process took on when it was forked.
+    #[cfg(not(all(test, loom)))]
+    pub(super) fn within_own_cap(&self, threads: usize) -> usize {
+        let own_cap = Fields::unpack(self.0.load(Relaxed), generation()).own_cap;
+        capped(threads.min(MAX_THREADS) as u16, own_cap).into()
+    }
+
     #[cold]
     fn update(&self, change: impl Fn(&mut Fields)) -> Fields {
         let generation = generation();

@@ -68,3 +68,15 @@ pub fn set_child_thread_count(threads: usize) -> Result<(), Error> {
 pub fn shutdown() {
     current_pool(&Context::current()).shutdown();
 }
+
+/// `threads`, within the cap that an ancestor set with [`set_child_thread_count`].
+#[cfg(not(all(test, loom)))]
+pub(crate) fn capped_as_child(threads: usize) -> usize {
+    global().count.within_own_cap(threads)
+}
+
+/// The count of a pool that was given none.
+#[cfg(not(all(test, loom)))]
+pub(crate) fn default_count() -> usize {
+    super::count::default(None)
+}

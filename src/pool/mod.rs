@@ -32,6 +32,8 @@ pub(crate) use count::follow_omp_num_threads;
 pub use global::{
     available_threads, global, set_child_thread_count, set_thread_count, shutdown, thread_count,
 };
+#[cfg(not(all(test, loom)))]
+pub(crate) use global::{capped_as_child, default_count};
 
 use crate::error::Error;
 use crate::fork::{ForkLocal, Generation};

@@ -64,7 +64,7 @@ impl<'a> Caller<'a> {
         // sees this call, or this thread sees that it is asleep or no longer watching.
         fence(SeqCst);
         match &shared.config.source {
-            ThreadSource::Own(_) => {
+            ThreadSource::Own(_) | ThreadSource::Started => {
                 spawn::ensure_started(shared);
                 let invited = invited.start..invited.end.min(shared.config.cores);
                 if shared.sleep.any_asleep(invited.clone()) {
@@ -100,8 +100,8 @@ impl<'a> Caller<'a> {
         }
 
         let width = outer.env().cap.min(process_limit());
-        let width = width.min(self.shared.config.threads);
-        let is_capped = width < self.shared.config.threads;
+        let width = width.min(self.member.team_size());
+        let is_capped = width < self.member.team_size();
         let mut members = None;
         let members = is_capped.then(|| &*members.insert(Members::new(None, width, 0)));
         // Padded, because every call in every task reads it, while this stack is busy.

@@ -47,6 +47,9 @@ pub(crate) enum ThreadSource {
     Own(ThreadConfig),
     /// The host lends them. A worker is woken by an executor task, and sleeps by returning from it.
     Executor(Executor),
+    /// Whoever built the team has started them.
+    #[cfg_attr(all(test, loom), allow(dead_code))]
+    Started,
 }
 
 /// How a team starts a thread.

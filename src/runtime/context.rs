@@ -36,7 +36,8 @@ impl<'a> Member<'a> {
     /// The number of threads that the team was asked for.
     #[inline]
     pub(crate) fn team_size(&self) -> usize {
-        self.shared.config.threads
+        let queues = self.shared.queues.as_ref();
+        queues.map_or(self.shared.config.threads, |queues| queues.indices())
     }
 
     /// The same, less those that the system refused.
@@ -188,11 +189,16 @@ impl Context {
         unsafe { &*self.env }
     }
 
+    /// Whether this process was forked inside the task that the thread is still in.
+    #[inline]
+    pub(crate) fn has_forked(&self) -> bool {
+        self.env().guard.is_some_and(|guard| !guard.holds())
+    }
+
     /// The most threads that a call made here may use.
     #[inline]
     pub(crate) fn thread_limit(&self) -> usize {
-        let has_forked = self.env().guard.is_some_and(|guard| !guard.holds());
-        match self.is_serial || guards() > 0 || has_forked {
+        match self.is_serial || guards() > 0 || self.has_forked() {
             true => 1,
             false => self.env().cap.min(process_limit()),
         }

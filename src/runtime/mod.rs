@@ -7,10 +7,11 @@
 //! |---|---|
 //! | `config`, `spin`, `panic`, `latch`, `members`, `loop_body` | Small parts. |
 //! | `frame`, `deque`, `place` | Work that lies on a thread's stack, and where others find it. |
-//! | `job_table`, `sleep`, `shared` | A team's shared state. |
+//! | `job_table`, `sleep`, `job_queues`, `shared` | A team's shared state. |
 //! | `context`, `steal`, `wait`, `watch` | What one thread is doing, and how it finds work or waits. |
 //! | `loop_job`, `tasks` | The work itself. |
 //! | `worker`, `spawn`, `executor`, `caller` | The threads. |
+//! | `rayon` | What rayon's interface needs besides. |
 #![allow(unsafe_code)]
 
 mod caller;
@@ -19,6 +20,8 @@ pub(crate) mod context;
 mod deque;
 mod executor;
 mod frame;
+#[cfg_attr(all(test, loom), allow(dead_code))]
+mod job_queues;
 mod job_table;
 mod latch;
 mod loop_body;
@@ -26,6 +29,8 @@ mod loop_job;
 mod members;
 mod panic;
 mod place;
+#[cfg(not(all(test, loom)))]
+pub(crate) mod rayon;
 mod shared;
 mod sleep;
 mod spawn;

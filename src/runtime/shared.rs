@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::config::Config;
+use super::config::{Config, ThreadSource};
 use super::frame::Frame;
+use super::job_queues::JobQueues;
 use super::job_table::{JobTable, FIXED_SLOTS};
 use super::members::Members;
 use super::sleep::{Reason, Sleep};
@@ -14,6 +15,8 @@ pub(super) struct Shared {
     pub config: Config,
     pub slots: JobTable,
     pub sleep: Sleep,
+    /// Only a rayon pool's team has them.
+    pub queues: Option<Box<JobQueues>>,
     /// Whether there have been tasks lately, so that idle workers should look for them often. It is
     /// a hint, which spares a stream of joins a write to a line that every worker polls.
     pub expects_tasks: AtomicBool,
@@ -39,8 +42,9 @@ impl Shared {
         Self {
             slots: JobTable::new(config.threads),
             sleep,
+            queues: None,
             expects_tasks: AtomicBool::new(false),
-            is_started: AtomicBool::new(false),
+            is_started: AtomicBool::new(matches!(config.source, ThreadSource::Started)),
             is_stopping: AtomicBool::new(false),
             threads: Padded::default(),
             config,
@@ -72,6 +76,7 @@ impl Shared {
     #[inline]
     pub(super) fn has_tasks(&self) -> bool {
         (self.slots.iter()).any(|slot| slot.place.has_tasks.load(Relaxed))
+            || self.queues.as_deref().is_some_and(JobQueues::has_open_jobs)
     }
 
     /// Whether any call is open.

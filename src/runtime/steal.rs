@@ -30,6 +30,13 @@ impl Visit {
 
     /// Does the frame's work as its task: in its context and its floating-point mode.
     pub(super) fn run(self, member: &Member<'_>) {
+        // SAFETY: it is given the live frame of this visit.
+        self.run_with(member, |frame| unsafe { ((*frame).kind.run)(frame) });
+    }
+
+    /// The same, with `work` in place of the frame's own function. It does not unwind.
+    #[inline]
+    pub(super) fn run_with(self, member: &Member<'_>, work: impl FnOnce(*const Frame)) {
         // SAFETY: the visit keeps the frame alive until the decrement, and its parker is the team's.
         // The mode is that of the code which made the task.
         unsafe {
@@ -37,7 +44,7 @@ impl Visit {
             {
                 let _context = Context::of_task(member, frame, (*frame).env).enter();
                 let _mode = (*frame).float_mode.enter();
-                ((*frame).kind.run)(frame);
+                work(frame);
             }
             Latch::decrement(ptr::addr_of!((*frame).latch), parker);
         }
@@ -112,7 +119,7 @@ impl<'a> Thief<'a> {
             .find_map(|deque| self.steal(deque, true))
     }
 
-    fn steal(&self, deque: &Deque, wait: bool) -> Option<Visit> {
+    pub(super) fn steal(&self, deque: &Deque, wait: bool) -> Option<Visit> {
         let pending = deque.pending();
         if pending == 0 {
             return None;

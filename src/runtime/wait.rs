@@ -48,7 +48,7 @@ pub(super) fn wait_until(
 ) {
     let mut thief = frame.map(|frame| Thief::new(member, Some(frame)));
     let mut help = |awaited: &mut _, thorough| {
-        Awaited::help(awaited, thorough) || {
+        Awaited::help(awaited, thorough) || run_broadcast(member) || {
             let visit = thief.as_mut().and_then(|thief| match thorough {
                 true => thief.look_thoroughly(true),
                 false => thief.look(true),
@@ -76,6 +76,15 @@ pub(super) fn wait_until(
         let mut naps = Naps::new();
         while !help(awaited, true) && sleep(member, frame, awaited, &mut naps) {}
     }
+}
+
+/// The one exception to the rule of descendants, in a rayon pool: the work that this thread waits for
+/// may itself be waiting for a broadcast.
+#[inline]
+fn run_broadcast(member: &Member<'_>) -> bool {
+    let queues = member.shared.queues.as_ref();
+    let job = queues.and_then(|queues| queues.of(member.worker).broadcasts.take_oldest());
+    job.map(|job| job()).is_some()
 }
 
 /// Sleeps once. True if nothing is known to have happened meanwhile.

@@ -77,6 +77,9 @@ impl<'a> Watcher<'a> {
             self.activity = self.activity.wrapping_add(slot.place.deque.serial() as u64);
             self.scan_deque(&slot.place, may_wake);
         }
+        if let Some(queues) = shared.queues.as_ref().filter(|_| may_wake) {
+            queues.wake_for_waiting(sleep);
+        }
         if shared.has_tasks() {
             (sleep.workers()).for_each(|worker| self.scan_deque(sleep.place(worker), may_wake));
         }
@@ -100,7 +103,9 @@ impl<'a> Watcher<'a> {
                 return Verdict::Exhausted;
             }
             let members = frame.env().members();
-            (self.shared).wake_among(members, sleep.workers(), usize::MAX, Reason::Work);
+            let queues = self.shared.queues.as_ref();
+            let workers = queues.map_or(sleep.workers(), |queues| queues.workers_with_index(sleep));
+            (self.shared).wake_among(members, workers, usize::MAX, Reason::Work);
             // Later frames may be under other caps.
             members.map_or(Verdict::Found(()), |_| Verdict::Skip)
         });

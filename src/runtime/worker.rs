@@ -1,6 +1,7 @@
 //! A worker's life: work, spin, sleep.
 
 use super::context::Member;
+use super::job_queues::{Job, JobQueues};
 use super::loop_job::{LoopSearch, LoopWork};
 use super::sleep::Reason;
 use super::spin::{Naps, Spinner};
@@ -13,6 +14,7 @@ use crate::sync::Moment;
 enum Work<'a> {
     Loop(LoopWork<'a>),
     Frame(Visit),
+    Job(Job),
 }
 
 pub(super) struct Worker<'a> {
@@ -48,7 +50,12 @@ impl<'a> Worker<'a> {
     pub(super) fn run(mut self) {
         let shared = self.member.shared;
         while !shared.is_stopping() {
-            let spun = self.work_until_idle();
+            let spun = match &shared.queues {
+                Some(queues) => queues
+                    .with_index(self.member.worker, || self.work_until_idle())
+                    .unwrap_or(0),
+                None => self.work_until_idle(),
+            };
             let since = Moment::now();
             self.sleep();
             let waited = spun.saturating_add(Moment::now().nanos_since(since));
@@ -204,6 +211,10 @@ impl<'a> Worker<'a> {
         if self.loops.is_bound() {
             return None;
         }
+        let queues = shared.queues.as_ref().filter(|_| has_tasks);
+        if let Some(job) = queues.and_then(|queues| queues.take(self.member.worker)) {
+            return Some(Work::Job(job));
+        }
         let visit = match thorough {
             true => self.thief.look_thoroughly(has_tasks),
             false => self.thief.look(has_tasks),
@@ -248,6 +259,13 @@ impl<'a> Worker<'a> {
             Work::Frame(visit) => {
                 visit.call_for_help(self.member);
                 visit.run(self.member);
+            }
+            Work::Job(job) => {
+                let shared = self.member.shared;
+                if shared.queues.as_deref().map_or(0, JobQueues::waiting) > 0 {
+                    shared.wake_searchers(None, |awake| awake.max(1));
+                }
+                job();
             }
         }
     }

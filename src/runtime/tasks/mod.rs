@@ -4,4 +4,5 @@ mod join;
 mod scope;
 
 pub(crate) use join::{join, join_serially};
-pub(crate) use scope::{Order, TaskScope};
+pub use scope::Order;
+pub(crate) use scope::TaskScope;

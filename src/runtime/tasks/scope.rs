@@ -17,8 +17,10 @@ use crate::sync::{lock, AtomicBool, AtomicUsize, Mutex};
 
 /// Which of the tasks that a thread has added it runs first. Other threads take the oldest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Order {
+pub enum Order {
+    /// Last in, first out.
     NewestFirst,
+    /// First in, first out.
     OldestFirst,
 }
 
@@ -51,7 +53,8 @@ unsafe impl Sync for TaskScope {}
 // SAFETY: a scope only ever moves before it is used.
 unsafe impl Send for TaskScope {}
 
-const KIND: FrameKind = FrameKind {
+/// A static, so that its address tells a scope from other frames.
+static KIND: FrameKind = FrameKind {
     has_work: |frame| {
         // SAFETY: the pointer is to a live `TaskScope`.
         let scope = unsafe { &*frame.cast::<TaskScope>() };
@@ -157,13 +160,43 @@ impl TaskScope {
         let mut has_run = false;
         while let Some(task) = self.take(is_owner || has_run, is_owner) {
             has_run = true;
-            self.catch(|| task(self));
-            if self.owner().is_some() {
-                // SAFETY: the task was counted, and the owner's parker is the team's.
-                unsafe { Latch::decrement(&self.frame.latch, &*self.frame.parker) };
-            }
+            self.run_taken(task);
         }
         has_run
+    }
+
+    /// Visits `frame` for a thread that yields, which runs only one of a scope's tasks.
+    ///
+    /// # Safety
+    ///
+    /// As for the frame's own `run`.
+    #[cfg_attr(all(test, loom), allow(dead_code))]
+    pub(in crate::runtime) unsafe fn visit_once(frame: *const Frame, member: &Member<'_>) {
+        // SAFETY: the frame is alive, and its kind says what it is part of.
+        let scope = unsafe {
+            if !ptr::eq((*frame).kind, &KIND) {
+                return ((*frame).kind.run)(frame);
+            }
+            &*frame.cast::<Self>()
+        };
+        if let Some(task) = scope.take(true, ptr::eq(scope.owner.cast(), member)) {
+            scope.run_taken(task);
+        }
+    }
+
+    /// Its latch can count work that is queued elsewhere too.
+    #[cfg_attr(all(test, loom), allow(dead_code))]
+    pub(in crate::runtime) fn frame(&self) -> &Frame {
+        &self.frame
+    }
+
+    #[inline]
+    fn run_taken(&self, task: Task<'_>) {
+        self.catch(|| task(self));
+        if self.owner().is_some() {
+            // SAFETY: the task was counted, and the owner's parker is the team's.
+            unsafe { Latch::decrement(&self.frame.latch, &*self.frame.parker) };
+        }
     }
 
     fn take(&self, may_take_newest: bool, is_owner: bool) -> Option<Task<'static>> {

@@ -1,0 +1,222 @@
+//! The pools of the `rayon-core` package: what lasts across a fork, and how threads are started.
+//! None of this is forkpool's public interface.
+#![allow(missing_docs, missing_debug_implementations)]
+
+use std::ffi::CStr;
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+pub use once_cell::race::OnceBox;
+
+pub use crate::runtime::rayon::{join, Reach, Scope, Settings, Workers};
+pub use crate::runtime::tasks::Order;
+
+use crate::fork::{ForkLocal, Generation};
+use crate::pool::{capped_as_child, default_count};
+use crate::runtime::context::Context;
+use crate::sys;
+use crate::sys::cpus::CpuSet;
+use crate::sys::thread::{self, SignalMask};
+
+/// One less than forkpool's limit, since a team also counts its caller.
+pub const MAX_THREADS: usize = crate::MAX_THREADS - 1;
+
+/// Reads a variable without std's lock, which a forked child may have inherited held.
+pub fn environment_variable(name: &CStr) -> Option<Vec<u8>> {
+    sys::env::get(name)
+}
+
+/// One of a pool's threads, which is yet to be started.
+pub struct Worker {
+    workers: Arc<Workers>,
+    index: usize,
+    name: Option<String>,
+    stack_size: Option<usize>,
+    options: thread::Options,
+}
+
+impl Worker {
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// The size that the pool's builder was given.
+    pub fn stack_size(&self) -> Option<usize> {
+        self.stack_size
+    }
+
+    /// Works on the calling thread, until the pool is dropped and has no jobs left.
+    pub fn run(self) {
+        self.workers.run_thread(self.index);
+    }
+
+    /// Works on a new thread.
+    pub fn spawn(self) -> io::Result<()> {
+        let Self {
+            workers,
+            index,
+            name,
+            options,
+            ..
+        } = self;
+        let body = Box::new(move || workers.run_thread(index));
+        thread::spawn_worker(name.as_deref(), &options, body).map(drop)
+    }
+}
+
+/// A team, which is told to end when this is dropped.
+struct Open(Arc<Workers>);
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// What a pool's threads are started from, in any process.
+struct Blueprint {
+    settings: Arc<Settings>,
+    options: thread::Options,
+}
+
+impl Blueprint {
+    /// Starts a team. If a thread is refused, the others end, and the error comes with its index.
+    fn start(
+        &self,
+        count: usize,
+        has_resident: bool,
+        name: &mut dyn FnMut(usize) -> Option<String>,
+        spawn: &mut dyn FnMut(Worker) -> io::Result<()>,
+    ) -> Result<Open, (usize, io::Error)> {
+        let cores = self.options.cpus.simultaneous();
+        let team = Open(Arc::new(Workers::new(
+            self.settings.clone(),
+            count,
+            cores,
+            has_resident,
+        )));
+        for index in usize::from(has_resident)..count {
+            let worker = Worker {
+                workers: team.0.clone(),
+                index,
+                name: name(index),
+                stack_size: self.settings.stack_size,
+                options: self.options.clone(),
+            };
+            spawn(worker).map_err(|error| (index, error))?;
+        }
+        Ok(team)
+    }
+
+    fn without_threads(&self) -> Open {
+        Open(Arc::new(Workers::without_threads(self.settings.clone())))
+    }
+}
+
+/// A pool, whose threads each forked child starts anew.
+pub struct Pool {
+    blueprint: Blueprint,
+    /// The count that was asked for, before any cap for children.
+    count: usize,
+    names: Vec<Option<String>>,
+    /// The team of the process that built the pool. In any other, its calls run inline.
+    original: Arc<Workers>,
+    /// A new lock in each process, so that racing threads start one team between them.
+    current: ForkLocal<OnceLock<Open>>,
+}
+
+/// Whether this is a child of a raw `clone`, or of a fork inside a task. The first may not start
+/// threads, and in the second they would be given stacks that the task still borrows from.
+fn must_run_inline() -> bool {
+    !sys::HAS_THREADS || Generation::current().is_raw() || Context::current().has_forked()
+}
+
+impl Pool {
+    /// Builds a pool, whose threads `spawn` starts in the order of their indices.
+    pub fn start(
+        settings: Settings,
+        name: &mut dyn FnMut(usize) -> Option<String>,
+        spawn: &mut dyn FnMut(Worker) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let cpus = match settings.is_global {
+            true => CpuSet::of_process(),
+            false => CpuSet::of_creator(),
+        };
+        // A count that a child asks for itself is not capped.
+        let count = match (settings.threads, settings.default_threads) {
+            (0, 0) => capped_as_child(default_count()),
+            (0, count) => capped_as_child(count),
+            (count, _) => count,
+        };
+        let count = count.min(MAX_THREADS);
+        let has_resident = settings.use_current_thread;
+        let blueprint = Blueprint {
+            options: thread::Options {
+                stack_size: settings
+                    .stack_size
+                    .unwrap_or_else(thread::default_stack_size),
+                cpus,
+                signal_mask: SignalMask::of_this_thread(),
+            },
+            settings: Arc::new(settings),
+        };
+
+        let mut names = vec![None; count];
+        let mut name = |index: usize| {
+            names[index] = name(index);
+            names[index].clone()
+        };
+        let team = match must_run_inline() {
+            true => blueprint.without_threads(),
+            false => blueprint
+                .start(count, has_resident, &mut name, spawn)
+                .map_err(|refusal| refusal.1)?,
+        };
+        let original = team.0.clone();
+        if has_resident {
+            original.clone().adopt_this_thread();
+        }
+        let current = ForkLocal::new();
+        current.get_or_init(|| OnceLock::from(team));
+        Ok(Self {
+            blueprint,
+            count,
+            names,
+            original,
+            current,
+        })
+    }
+
+    /// The pool's threads in this process.
+    #[inline]
+    pub fn workers(&self) -> &Workers {
+        match self.current.get().and_then(OnceLock::get) {
+            Some(team) => &team.0,
+            None => self.start_in_child(),
+        }
+    }
+
+    #[cold]
+    fn start_in_child(&self) -> &Workers {
+        if must_run_inline() {
+            return &self.original;
+        }
+        let start = || {
+            let mut count = capped_as_child(self.count);
+            // There is no one to report a refusal to, so the child makes do with fewer threads.
+            while count > 0 {
+                let name = &mut |index: usize| self.names[index].clone();
+                match self.blueprint.start(count, false, name, &mut Worker::spawn) {
+                    Ok(team) => return team,
+                    Err((started, _)) => count = started,
+                }
+            }
+            self.blueprint.without_threads()
+        };
+        &self.current.get_or_init(OnceLock::new).get_or_init(start).0
+    }
+}
