@@ -4,15 +4,15 @@ use std::fmt;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 macro_rules! activities {
-    ($($variant:ident: $name:literal,)*) => {
+    ($($(#[$condition:meta])? $variant:ident: $name:literal,)*) => {
         #[derive(Clone, Copy)]
-        pub enum Activity { $($variant),* }
+        pub enum Activity { $($(#[$condition])? $variant),* }
 
         impl Activity {
-            pub const ALL: &'static [Self] = &[$(Self::$variant),*];
+            pub const ALL: &'static [Self] = &[$($(#[$condition])? Self::$variant),*];
 
             pub fn name(self) -> &'static str {
-                [$($name),*][self as usize]
+                [$($(#[$condition])? $name),*][self as usize]
             }
         }
     };
@@ -35,6 +35,16 @@ activities! {
     Environment: "a write to the environment",
     Stdio: "a hold on the stdio locks",
     ParkingLot: "a wait for a parking_lot lock",
+    #[cfg(storm_with_rayon)]
+    RayonIterator: "a rayon iterator or join",
+    #[cfg(storm_with_rayon)]
+    RayonScope: "a rayon scope",
+    #[cfg(storm_with_rayon)]
+    RayonBroadcast: "a rayon broadcast",
+    #[cfg(storm_with_rayon)]
+    RayonSpawn: "rayon's detached jobs",
+    #[cfg(storm_with_rayon)]
+    RayonPool: "a rayon pool's whole life",
 }
 
 pub const COUNT: usize = Activity::ALL.len();

@@ -58,7 +58,7 @@ struct Child<'a> {
 /// A name, that one child in this many takes the step, and the step.
 type Step = (&'static str, usize, fn(&mut Child<'_>));
 
-const STEPS: [Step; 11] = [
+const STEPS: &[Step] = &[
     ("read the thread count", 1, |child| {
         child.global_width = forkpool::thread_count();
         assert!(traffic::global_widths().contains(&child.global_width));
@@ -76,6 +76,10 @@ const STEPS: [Step; 11] = [
             traffic::newest_pool().as_deref().unwrap_or(&OWNED),
             OWNED_WIDTH,
         );
+    }),
+    #[cfg(storm_with_rayon)]
+    ("use rayon's pools", 1, |child| {
+        crate::rayon_mode::use_pools(&mut child.random);
     }),
     ("pass on a panic", 32, |child| {
         let (form, culprit) = (Form::any(&mut child.random), child.random.pick(0..=7));
@@ -118,7 +122,7 @@ pub fn live(record: &Record, estate: &mut Estate) {
 }
 
 fn take_steps(child: &mut Child<'_>) {
-    for (number, (_, rarity, step)) in (1..).zip(STEPS) {
+    for (number, &(_, rarity, step)) in (1..).zip(STEPS) {
         if child.random.one_in(rarity) {
             child.record.step.store(number, SeqCst);
             step(child);

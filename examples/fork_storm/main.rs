@@ -3,6 +3,8 @@
 //!
 //! Usage: `cargo run --release --example fork_storm -- [FORKS] [--keep]`
 //!
+//! Run from the folder `rayon-core`, the same command adds rayon's pools, on our core.
+//!
 //! The first failure or hang ends the run, with a report and a non-zero status. `--keep` leaves
 //! whatever hung alive, for a debugger. The run may be stopped and continued at any time.
 
@@ -13,6 +15,8 @@ mod forker;
 mod form;
 mod locks;
 mod random;
+#[cfg(storm_with_rayon)]
+mod rayon_mode;
 mod sys;
 mod traffic;
 mod watchdog;
@@ -48,6 +52,8 @@ fn main() -> ExitCode {
     let mut watchdog = Watchdog::new(keep);
     locks::start(&mut watchdog);
     traffic::start(&mut watchdog);
+    #[cfg(storm_with_rayon)]
+    rayon_mode::start(&mut watchdog);
     (0..FORKERS).for_each(|_| forker::start(&mut watchdog, tally));
 
     let started = Instant::now();

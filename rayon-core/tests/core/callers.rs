@@ -1,0 +1,132 @@
+//! When an outside caller works as one of the global pool's threads, and when it does not.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc;
+use std::thread;
+
+use rayon::prelude::*;
+use rayon::ThreadPoolBuilder;
+
+use crate::support::{in_child, isolated, wait_until};
+use crate::{all_threads_meet, builder, global, pool};
+
+fn runs_on_the_caller() -> bool {
+    let caller = thread::current().id();
+    rayon::join(|| thread::current().id() == caller, || ()).0
+}
+
+fn never_runs_on_the_caller() {
+    assert!((0..100).all(|_| !runs_on_the_caller()));
+    all_threads_meet(rayon::current_num_threads());
+}
+
+isolated! {
+    fn the_caller_works_and_has_an_index_only_meanwhile() {
+        global(3);
+        assert_eq!(rayon::current_thread_index(), None);
+        assert!(runs_on_the_caller());
+        rayon::scope(|_| {
+            assert_eq!(rayon::current_thread_index(), Some(0));
+            assert!(rayon::yield_now().is_some() && rayon::yield_local().is_some());
+        });
+        assert!(std::panic::catch_unwind(|| rayon::scope(|_| panic!())).is_err());
+        assert_eq!((rayon::current_thread_index(), rayon::yield_now()), (None, None));
+        assert!(runs_on_the_caller());
+    }
+
+    fn the_caller_works_again_after_a_thread_has_had_its_place() {
+        global(2);
+        for _ in 0..10 {
+            rayon::broadcast(|_| ());
+            wait_until("the place is free", runs_on_the_caller);
+        }
+    }
+
+    fn an_index_has_one_holder_however_many_callers_there_are() {
+        static HELD: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+        global(3);
+        let hold = || {
+            let held = &HELD[rayon::current_thread_index().unwrap()];
+            assert!(!held.swap(true, SeqCst), "two threads have one index");
+            thread::sleep(std::time::Duration::from_micros(1));
+            held.store(false, SeqCst);
+        };
+        let call = move |round: usize| match round % 8 {
+            0 => _ = rayon::broadcast(|_| hold()),
+            1 => rayon::in_place_scope(|scope| scope.spawn(|_| hold())),
+            2 => rayon::spawn(hold),
+            _ => (0..8).into_par_iter().for_each(|_| hold()),
+        };
+        thread::scope(|scope| {
+            for caller in 0..8 {
+                scope.spawn(move || (caller..150).for_each(call));
+            }
+        });
+    }
+
+    fn a_second_caller_is_served_while_the_first_holds_the_place() {
+        global(2);
+        rayon::scope(|_| {
+            let second = thread::spawn(|| rayon::join(rayon::current_thread_index, || ()).0);
+            assert_eq!(second.join().unwrap(), Some(1));
+        });
+    }
+
+    fn a_job_that_the_caller_leaves_behind_runs_on_a_pool_of_one() {
+        global(1);
+        for _ in 0..200 {
+            let (sender, receiver) = mpsc::channel();
+            rayon::scope(|_| rayon::spawn(move || sender.send(()).unwrap()));
+            receiver.recv().unwrap();
+        }
+    }
+
+    fn detached_jobs_use_every_thread() {
+        static ARRIVED: AtomicUsize = AtomicUsize::new(0);
+        global(4);
+        for _ in 0..4 {
+            rayon::spawn(|| {
+                ARRIVED.fetch_add(1, SeqCst);
+                wait_until("all arrived", || ARRIVED.load(SeqCst) == 4);
+            });
+        }
+        wait_until("all arrived", || ARRIVED.load(SeqCst) == 4);
+    }
+
+    fn install_runs_on_a_thread_of_the_pool() {
+        let caller = thread::current().id();
+        for pool in [pool(1), pool(3)] {
+            assert_ne!(pool.install(|| thread::current().id()), caller);
+            assert_ne!(pool.join(|| thread::current().id(), || ()).0, caller);
+        }
+    }
+
+    fn a_pool_whose_threads_are_special_never_uses_the_caller() {
+        let settings: [fn(ThreadPoolBuilder) -> _; 5] = [
+            |builder| builder.thread_name(|index| index.to_string()).build_global(),
+            |builder| builder.stack_size(1 << 20).build_global(),
+            |builder| builder.start_handler(|_| ()).build_global(),
+            |builder| builder.exit_handler(|_| ()).build_global(),
+            |builder| {
+                let spawn = |thread: rayon::ThreadBuilder| Ok(drop(thread::spawn(|| thread.run())));
+                builder.spawn_handler(spawn).build_global()
+            },
+        ];
+        for build in settings {
+            in_child(|| {
+                build(builder(2)).unwrap();
+                never_runs_on_the_caller();
+                in_child(never_runs_on_the_caller);
+            });
+        }
+    }
+
+    fn the_environment_turns_off_the_callers_part() {
+        for (name, value) in [("FORKPOOL_CALLER_WORKS", "0"), ("RUST_MIN_STACK", "4194304")] {
+            in_child(|| {
+                std::env::set_var(name, value);
+                never_runs_on_the_caller();
+            });
+        }
+    }
+}
