@@ -12,11 +12,11 @@ pub use crate::runtime::rayon::{join, Reach, Scope, Settings, Workers};
 pub use crate::runtime::tasks::Order;
 
 use crate::fork::{ForkLocal, Generation};
-use crate::pool::{capped_as_child, default_count};
+use crate::pool::{capped_as_child, default_count, stack_size_here, Creator};
 use crate::runtime::context::Context;
 use crate::sys;
 use crate::sys::cpus::CpuSet;
-use crate::sys::thread::{self, SignalMask};
+use crate::sys::thread;
 
 /// One less than forkpool's limit, since a team also counts its caller.
 pub const MAX_THREADS: usize = crate::MAX_THREADS - 1;
@@ -80,10 +80,27 @@ impl Drop for Open {
 /// What a pool's threads are started from, in any process.
 struct Blueprint {
     settings: Arc<Settings>,
-    options: thread::Options,
+    creator: Creator,
 }
 
 impl Blueprint {
+    fn cpus(&self) -> CpuSet {
+        match self.settings.is_global {
+            true => CpuSet::of_process(),
+            false => self.creator.cpus(),
+        }
+    }
+
+    /// The count for a new pool. One that a child asks for itself is not capped.
+    fn count(&self) -> usize {
+        let count = match (self.settings.threads, self.settings.default_threads) {
+            (0, 0) => capped_as_child(default_count(&self.cpus(), None)),
+            (0, count) => capped_as_child(count),
+            (count, _) => count,
+        };
+        count.min(MAX_THREADS)
+    }
+
     /// Starts a team. If a thread is refused, the others end, and the error comes with its index.
     fn start(
         &self,
@@ -92,7 +109,12 @@ impl Blueprint {
         name: &mut dyn FnMut(usize) -> Option<String>,
         spawn: &mut dyn FnMut(Worker) -> io::Result<()>,
     ) -> Result<Open, (usize, io::Error)> {
-        let cores = self.options.cpus.simultaneous();
+        let options = thread::Options {
+            stack_size: stack_size_here(self.settings.stack_size),
+            cpus: self.cpus(),
+            signal_mask: self.creator.signal_mask,
+        };
+        let cores = options.cpus.simultaneous();
         let team = Open(Arc::new(Workers::new(
             self.settings.clone(),
             count,
@@ -105,7 +127,7 @@ impl Blueprint {
                 index,
                 name: name(index),
                 stack_size: self.settings.stack_size,
-                options: self.options.clone(),
+                options: options.clone(),
             };
             spawn(worker).map_err(|error| (index, error))?;
         }
@@ -142,29 +164,12 @@ impl Pool {
         name: &mut dyn FnMut(usize) -> Option<String>,
         spawn: &mut dyn FnMut(Worker) -> io::Result<()>,
     ) -> io::Result<Self> {
-        let cpus = match settings.is_global {
-            true => CpuSet::of_process(),
-            false => CpuSet::of_creator(),
-        };
-        // A count that a child asks for itself is not capped.
-        let count = match (settings.threads, settings.default_threads) {
-            (0, 0) => capped_as_child(default_count()),
-            (0, count) => capped_as_child(count),
-            (count, _) => count,
-        };
-        let count = count.min(MAX_THREADS);
         let has_resident = settings.use_current_thread;
         let blueprint = Blueprint {
-            options: thread::Options {
-                stack_size: settings
-                    .stack_size
-                    .unwrap_or_else(thread::default_stack_size),
-                cpus,
-                signal_mask: SignalMask::of_this_thread(),
-            },
             settings: Arc::new(settings),
+            creator: Creator::this_thread(),
         };
-
+        let count = blueprint.count();
         let mut names = vec![None; count];
         let mut name = |index: usize| {
             names[index] = name(index);

@@ -122,7 +122,7 @@ impl Count {
 }
 
 /// The count of a pool that was given none.
-pub(super) fn default(cpus: &CpuSet, physical_cores: Option<usize>) -> usize {
+pub(crate) fn default(cpus: &CpuSet, physical_cores: Option<usize>) -> usize {
     let detect = || cpus.available().min(physical_cores.unwrap_or(usize::MAX));
     let from_environment = env_thread_count().ok().flatten();
     from_environment

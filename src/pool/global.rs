@@ -74,9 +74,3 @@ pub fn shutdown() {
 pub(crate) fn capped_as_child(threads: usize) -> usize {
     global().count.within_own_cap(threads)
 }
-
-/// The count of a pool that was given none.
-#[cfg(not(all(test, loom)))]
-pub(crate) fn default_count() -> usize {
-    super::count::default(None)
-}

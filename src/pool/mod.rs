@@ -33,7 +33,10 @@ pub use global::{
     available_threads, global, set_child_thread_count, set_thread_count, shutdown, thread_count,
 };
 #[cfg(not(all(test, loom)))]
-pub(crate) use global::{capped_as_child, default_count};
+pub(crate) use {
+    count::default as default_count, creator::Creator, global::capped_as_child,
+    settings::stack_size_here,
+};
 
 use crate::error::Error;
 use crate::fork::{ForkLocal, Generation};

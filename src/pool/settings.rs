@@ -71,7 +71,7 @@ impl Settings {
             }
             _ => {
                 let cpus = self.cpus();
-                (cpus.simultaneous(), self.own_threads(cpus, generation))
+                (cpus.simultaneous(), self.own_threads(cpus))
             }
         };
         Config {
@@ -83,7 +83,7 @@ impl Settings {
         }
     }
 
-    fn own_threads(&self, cpus: CpuSet, generation: Generation) -> ThreadSource {
+    fn own_threads(&self, cpus: CpuSet) -> ThreadSource {
         let on_start = self.on_start.clone();
         let pins = if self.pin {
             cpus.pinning_order()
@@ -98,18 +98,25 @@ impl Settings {
                 std::mem::forget(catch_unwind(AssertUnwindSafe(|| hook(worker))));
             }
         };
-        // A little more in each generation. glibc would otherwise hand a child the stack of one of
-        // its parent's threads: that is slower, and overwrites what the child may still read.
-        let extra_stack = generation.depth() % 64 * (64 << 10);
-        let stack_size = self.stack_size.unwrap_or_else(default_stack_size);
         ThreadSource::Own(ThreadConfig {
             name: self.name.clone(),
             options: Options {
-                stack_size: stack_size.saturating_add(extra_stack),
+                stack_size: stack_size_here(self.stack_size),
                 cpus,
                 signal_mask: self.signal_mask(),
             },
             prepare: Box::new(prepare),
         })
     }
+}
+
+/// The stack size for the threads that this process starts for a pool.
+///
+/// It is a little more in each generation. glibc would otherwise hand a child the stack of one of its
+/// parent's threads: that is slower, and overwrites what the child may still read.
+pub(crate) fn stack_size_here(requested: Option<usize>) -> usize {
+    let extra = Generation::current().depth() % 64 * (64 << 10);
+    requested
+        .unwrap_or_else(default_stack_size)
+        .saturating_add(extra)
 }

@@ -26,7 +26,119 @@ fn is_blocked(signal: libc::c_int) -> bool {
     blocked
 }
 
+#[allow(unsafe_code)]
+fn allowed_cpus() -> Vec<usize> {
+    // SAFETY: zeros are an empty set, the size is the set's, and the indices are inside it.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&set), &mut set);
+        Vec::from_iter((0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &set)))
+    }
+}
+
+#[allow(unsafe_code)]
+fn pin_to(cpu: usize) {
+    // SAFETY: zeros are an empty set, the size is the set's, and `CPU_SET` checks its index.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::CPU_SET(cpu, &mut set);
+        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
+    }
+}
+
+/// The C library's rounding mode, of which 0 is the default.
+#[allow(unsafe_code)]
+mod rounding {
+    extern "C" {
+        fn fegetround() -> libc::c_int;
+        fn fesetround(mode: libc::c_int) -> libc::c_int;
+    }
+
+    /// Whether arithmetic rounds towards zero here. The mode itself also has a part that Rust never uses.
+    pub fn is_changed() -> bool {
+        std::hint::black_box(1.0_f32) - std::hint::black_box(1e-10) < 1.0
+    }
+
+    pub fn change() {
+        let towards_zero = if cfg!(target_arch = "aarch64") {
+            0xc0_0000
+        } else {
+            0xc00
+        };
+        // SAFETY: neither takes a pointer.
+        unsafe { assert_eq!((fesetround(towards_zero), fegetround()), (0, towards_zero)) };
+    }
+}
+
+/// Uses about `bytes` of stack.
+fn descend(bytes: usize) {
+    let frame = [0_u8; 1 << 16];
+    if bytes > std::hint::black_box(&frame).len() {
+        descend(bytes - frame.len());
+    }
+    std::hint::black_box(&frame);
+}
+
 isolated! {
+    fn the_global_pool_has_the_processs_cpus_and_another_its_builders() {
+        let all = allowed_cpus();
+        let cpus = |_: rayon::BroadcastContext<'_>| allowed_cpus();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                pin_to(all[0]);
+                assert_eq!(rayon::current_num_threads(), forkpool::thread_count());
+                assert!(rayon::broadcast(cpus).iter().all(|cpus| *cpus == all));
+                assert_eq!(pool(2).broadcast(cpus), [[all[0]]; 2]);
+            });
+        });
+    }
+
+    fn tasks_have_their_callers_rounding_unless_a_start_handler_set_it() {
+        let (plain, prepared) = (pool(2), builder(2).start_handler(|_| rounding::change()));
+        let prepared = prepared.build().unwrap();
+        let modes = || {
+            let barrier = std::sync::Barrier::new(2);
+            let mode = || (barrier.wait(), rounding::is_changed()).1;
+            rayon::join(mode, mode)
+        };
+        assert_eq!(prepared.install(modes), (true, true));
+        assert_eq!(plain.install(modes), (false, false));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                rounding::change();
+                assert_eq!(plain.install(modes), (true, true));
+                assert_eq!(plain.broadcast(|_| rounding::is_changed()), [true; 2]);
+            });
+        });
+        assert_eq!(plain.broadcast(|_| rounding::is_changed()), [false; 2]);
+    }
+
+    fn rust_min_stack_sets_the_stack_in_a_parent_and_its_child() {
+        std::env::set_var("RUST_MIN_STACK", (48 << 20).to_string());
+        let deep = || rayon::join(|| descend(40 << 20), || descend(40 << 20));
+        deep();
+        in_child(|| _ = deep());
+    }
+
+    fn a_yield_runs_one_job() {
+        use rayon::Yield::{Executed, Idle};
+        let runs = AtomicUsize::new(0);
+        pool(1).scope(|scope| {
+            assert_eq!(rayon_core::current_thread_has_pending_tasks(), Some(false));
+            (0..2).for_each(|_| scope.spawn(|_| _ = runs.fetch_add(1, SeqCst)));
+            assert_eq!(rayon_core::current_thread_has_pending_tasks(), Some(true));
+            assert_eq!((rayon::yield_local(), runs.load(SeqCst)), (Some(Executed), 1));
+            assert_eq!((rayon::yield_now(), runs.load(SeqCst)), (Some(Executed), 2));
+            assert_eq!(rayon::yield_now(), Some(Idle));
+        });
+    }
+
+    fn many_items_that_each_wait_for_another_pool_fit_on_the_stack() {
+        let (outer, inner) = (builder(2).stack_size(1 << 20).build().unwrap(), pool(1));
+        let sum: usize = outer.install(|| (0..3000).into_par_iter().map(|i| inner.install(|| i)).sum());
+        assert_eq!(sum, 3000 * 2999 / 2);
+    }
+
     fn the_count_comes_from_the_builder_then_the_environment() {
         let cases = [
             (["5", "", ""], 5),

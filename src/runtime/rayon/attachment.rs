@@ -8,9 +8,11 @@ use std::ptr;
 
 use super::workers::Workers;
 use crate::runtime::caller::Caller;
-use crate::runtime::context::{Context, Member};
+use crate::runtime::context::{process_limit, Context, Member};
 use crate::runtime::frame::{Env, Frame};
+use crate::runtime::members::Members;
 use crate::runtime::place::Place;
+use crate::sync::Padded;
 use crate::sys::float::Mode;
 
 thread_local! {
@@ -148,15 +150,21 @@ impl Workers {
         }
     }
 
-    /// Runs `body` on a thread of the team, as a task that may use all the others.
+    /// Runs `body` on a thread of the team, as a task that may use all the others, within the
+    /// process's limit.
     fn as_root<R>(
         &self,
         member: &Member<'_>,
         ancestor: *const Frame,
         body: impl FnOnce(&Member<'_>, &Context) -> R,
     ) -> R {
-        let env = self.root_env();
-        let context = Context::of_task(member, ancestor, &env);
+        let (limit, mut members) = (process_limit(), None);
+        let mut env = Padded(self.root_env());
+        if limit < self.count() {
+            let members = members.insert(Members::new(None, limit, member.worker));
+            env.0.members = ptr::from_ref(members).cast();
+        }
+        let context = Context::of_task(member, ancestor, &*env);
         // SAFETY: all that it points to outlives this call.
         let _context = unsafe { context.enter() };
         body(member, &context)
