@@ -35,7 +35,7 @@ def run(tmp_path):
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("OMP_", "FORKPOOL_"))
+            if not name.startswith(("OMP_", "FORKPOOL_", "PYTHONDONTWRITEBYTECODE"))
         }
         with subprocess.Popen(
             [sys.executable, *arguments],
