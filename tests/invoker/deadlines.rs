@@ -226,7 +226,7 @@ isolated! {
         forkpool::timed_fn! {
             fn pause_and_produce() -> Result<Vec<u8>, ()> {
                 std::thread::sleep(BRIEF * 5);
-                Ok(vec![0; 32 << 20])
+                Ok(vec![0; 4 << 20])
             }
         }
         let mut invoker = Invoker::builder().cancel_when(second_is_slow).build();

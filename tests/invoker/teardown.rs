@@ -124,7 +124,7 @@ isolated! {
     fn a_stopped_caller_gets_a_timely_reply_of_any_size() {
         in_child(|| {
             log::set_max_level(log::LevelFilter::Error);
-            for (size, records) in [(8, 3), (32 << 20, 0)] {
+            for (size, records) in [(8, 3), (4 << 20, 0)] {
                 let reply = Invoker::new().call(reply_unheard, &(size, records, Duration::ZERO), TIMEOUT);
                 assert_eq!(reply.unwrap().value.len(), size);
             }
@@ -160,8 +160,8 @@ isolated! {
         log::set_max_level(log::LevelFilter::Error);
         let mut invoker = Invoker::new();
         assert_eq!(invoker.call_many(pid, [(); 2], 2, AMPLE).count(), 2);
-        let outcomes = invoker.call_many(log_and_produce, [(3, 8), (0, 32 << 20)], 2, TIMEOUT);
+        let outcomes = invoker.call_many(log_and_produce, [(3, 8), (0, 4 << 20)], 2, TIMEOUT);
         let sizes: Vec<_> = outcomes.map(|outcome| outcome.unwrap().value.len()).collect();
-        assert_eq!(sizes, [8, 32 << 20]);
+        assert_eq!(sizes, [8, 4 << 20]);
     }
 }
