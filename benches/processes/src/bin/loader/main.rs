@@ -3,6 +3,7 @@
 //! Usage: `cargo run --release --manifest-path benches/processes/Cargo.toml --bin loader [ROW...]`
 
 mod peers;
+mod training;
 
 use std::process::ExitCode;
 use std::time::Instant;
@@ -10,12 +11,14 @@ use std::time::Instant;
 use forkpool::loader::{Array, ArrayMut, Dataset, DatasetError, DatasetFn, Loader, SharedMemory};
 use peers::Peer;
 
-const ROWS: [(&str, fn()); 5] = [
+const ROWS: [(&str, fn()); 7] = [
     ("tiny", || beside_torch(TINY, 50_000, 1000)),
     ("medium", || beside_torch(MEDIUM, 10_000, 500)),
     ("images", images),
     ("modes", modes),
     ("memory", memory),
+    ("busy", training::busy),
+    ("argument", training::argument),
 ];
 const WORKERS: usize = 2;
 /// The batches of each epoch that are not timed: they hold the start of the workers.
@@ -114,7 +117,7 @@ fn ours(
 }
 
 fn torch(shape: Shape, batches: usize) -> Option<Contender> {
-    let Some((mut peer, version)) = Peer::torch() else {
+    let Some((mut peer, version)) = Peer::torch(include_str!("peer.py")) else {
         eprintln!("PyTorch is left out: install Debian's python3-torch, or set PYTHON");
         return None;
     };
@@ -124,27 +127,37 @@ fn torch(shape: Shape, batches: usize) -> Option<Contender> {
     ))
 }
 
-/// Measures the contenders in turn, starting each round with the next, and prints a table.
-fn table(shape: Shape, contenders: impl IntoIterator<Item = Contender>) {
+/// Measures the contenders in turn, starting each round with the next, and sorts each one's figures.
+fn interleave(
+    contenders: impl IntoIterator<Item = Contender>,
+    rounds: usize,
+) -> Vec<(String, Vec<f64>)> {
     let mut rows: Vec<_> = contenders
         .into_iter()
         .map(|each| (each, Vec::new()))
         .collect();
-    for round in 0..ROUNDS {
+    for round in 0..rounds {
         let split = round % rows.len();
         let (late, early) = rows.split_at_mut(split);
-        for ((_, measure), rates) in early.iter_mut().chain(late) {
-            rates.push(measure());
+        for ((_, measure), figures) in early.iter_mut().chain(late) {
+            figures.push(measure());
         }
     }
-    rows.iter_mut()
-        .for_each(|(_, rates)| rates.sort_by(f64::total_cmp));
+    let sorted = |((name, _), mut figures): (Contender, Vec<f64>)| {
+        figures.sort_by(f64::total_cmp);
+        (name, figures)
+    };
+    rows.into_iter().map(sorted).collect()
+}
+
+fn table(shape: Shape, contenders: impl IntoIterator<Item = Contender>) {
+    let rows = interleave(contenders, ROUNDS);
     println!(
         "\nBatches of {} × {} f32 a second, {WORKERS} workers\n",
         shape.size, shape.values
     );
     println!("| | median | least | most | ÷ first |\n|---|---|---|---|---|");
-    for ((name, _), rates) in &rows {
+    for (name, rates) in &rows {
         let [median, least, most] = [ROUNDS / 2, 0, ROUNDS - 1].map(|rank| rates[rank]);
         let ratio = median / rows[0].1[ROUNDS / 2];
         println!("| {name} | {median:.0} | {least:.0} | {most:.0} | {ratio:.2} |");
@@ -200,15 +213,15 @@ fn modes() {
     );
 }
 
-/// The proportional set size of this process and of its children, in KiB.
-fn footprint() -> [usize; 2] {
+/// The proportional set size of a process and of its children, in KiB.
+fn footprint(pid: u32) -> [usize; 2] {
     let read = |path: String| std::fs::read_to_string(path).unwrap();
     let size = |pid: &str| -> usize {
         let text = read(format!("/proc/{pid}/smaps_rollup"));
         let mut words = text.split_whitespace().skip_while(|&word| word != "Pss:");
         words.nth(1).unwrap().parse().unwrap()
     };
-    let me = std::process::id().to_string();
+    let me = pid.to_string();
     let is_child = |pid: &String| {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status"));
         status.is_ok_and(|status| status.contains(&format!("\nPPid:\t{me}\n")))
@@ -236,7 +249,7 @@ fn memory() {
         for (count, batch) in (1..=stops[stops.len() - 1]).zip(loader.epoch(0)) {
             std::hint::black_box(batch.unwrap()[0]);
             if stops.contains(&count) {
-                let [consumer, workers] = footprint();
+                let [consumer, workers] = footprint(std::process::id());
                 println!("| {len} | {shuffle} | {count} | {consumer} | {workers} |");
             }
         }

@@ -26,15 +26,11 @@ impl Peer {
         Some(Self { child, output })
     }
 
-    /// With its version. `PYTHON` names the interpreter, by default Debian's.
-    pub fn torch() -> Option<(Self, String)> {
+    /// Runs `script`, and gives PyTorch's version too. `PYTHON` names the interpreter, by default Debian's.
+    pub fn torch(script: &str) -> Option<(Self, String)> {
         let python = std::env::var_os("PYTHON").unwrap_or("/usr/bin/python3".into());
         let numbers = [WORKERS, WARM_UP].map(|number| number.to_string());
-        let mut peer = Self::start(
-            Command::new(python)
-                .args(["-c", include_str!("peer.py")])
-                .args(numbers),
-        )?;
+        let mut peer = Self::start(Command::new(python).args(["-c", script]).args(numbers))?;
         let version = peer.line();
         (!version.is_empty()).then_some((peer, version))
     }
@@ -44,8 +40,11 @@ impl Peer {
     }
 
     pub fn ask(&mut self, shape: Shape, batches: usize) -> &mut Self {
-        let input = self.child.stdin.as_mut().unwrap();
-        writeln!(input, "{} {} {batches}", shape.values, shape.size).unwrap();
+        self.say(&format!("{} {} {batches}", shape.values, shape.size))
+    }
+
+    pub fn say(&mut self, line: &str) -> &mut Self {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
         self
     }
 
