@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+mod loader;
 mod loops;
 mod worker;
 
@@ -9,6 +10,8 @@ forkpool::python_extension!();
 
 #[pymodule]
 mod kernels {
+    #[pymodule_export]
+    use crate::loader::picture_loader;
     #[pymodule_export]
     use crate::loops::{count_primes, longest_collatz, threads_at_work};
     #[pymodule_export]
