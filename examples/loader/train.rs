@@ -51,7 +51,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, DatasetError> {
         .timeout(Duration::from_secs(600))
         .build()?;
     let count = loader.batch_count().unwrap_or(0);
-    // A trainer would start from the `position()` in its checkpoint.
+    // A trainer would start from the `checkpoint()` that it stored.
     let mut batches = loader.into_batches(Position::default(), arguments.epochs);
 
     // On a terminal, the count of batches is written over and over.
@@ -79,7 +79,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, DatasetError> {
             _ => break,
         }
         if !clear.is_empty() {
-            let position = batches.position();
+            let position = batches.checkpoint();
             write!(
                 out,
                 "{}: batch {}/{count}",

@@ -47,9 +47,9 @@ isolated! {
             let mut batches = build().build().unwrap().into_batches(START(), 3);
             let taken = random.below(expected.len() + 1);
             assert_eq!(keys(batches.by_ref().take(taken)), expected[..taken]);
-            let position = batches.position();
+            let position = batches.checkpoint();
             assert_eq!(keys(batches.by_ref()), expected[taken..]);
-            assert_eq!(batches.position(), Position::new(3, 0));
+            assert_eq!(batches.checkpoint(), Position::new(3, 0));
             match flags & 2 {
                 0 => batches.seek(position),
                 _ => batches = build().build().unwrap().into_batches(position, 3),
@@ -142,7 +142,7 @@ isolated! {
         assert_eq!(indices(batches.by_ref().take(3)), [[0], [1], [2]]);
         assert!(matches!(batches.next(), Some(Err(LoadError::Died { batch: Some(0), .. }))));
         assert!(batches.next().is_none());
-        batches.seek(batches.position());
+        batches.seek(batches.checkpoint());
         assert_eq!(indices(batches), [[3], [4], [5]]);
     }
 
@@ -151,9 +151,9 @@ isolated! {
         let builder = with_script(5, &[(1, &on("await", &note.0))]).workers(2).prefetch(1);
         let mut batches = builder.in_order(false).build().unwrap().into_batches(START(), 1);
         assert_eq!(indices(batches.by_ref().take(4)).concat(), [0, 2, 3, 4]);
-        assert_eq!(batches.position(), Position::new(0, 1));
+        assert_eq!(batches.checkpoint(), Position::new(0, 1));
         mark(&note.0);
-        assert_eq!((indices(batches.by_ref().take(1)), batches.position().batch()), (vec![vec![1]], 5));
+        assert_eq!((indices(batches.by_ref().take(1)), batches.checkpoint().batch()), (vec![vec![1]], 5));
     }
 
     fn it_moves_between_threads_and_leaves_its_workers_to_the_parent_of_a_fork() {
@@ -163,7 +163,7 @@ isolated! {
         assert_eq!(indices(batches.by_ref().take(2)), [[0], [1]]);
         in_child(|| {
             assert!(matches!(batches.next(), Some(Err(LoadError::Forked))));
-            batches.seek(batches.position());
+            batches.seek(batches.checkpoint());
             assert_eq!(indices(batches.by_ref()).concat(), [2, 0, 1, 2]);
         });
         assert_eq!(indices(batches.by_ref().take(2)), [[2], [0]]);

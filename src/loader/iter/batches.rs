@@ -41,7 +41,7 @@ impl<B> Loader<B> {
 /// let build = || Loader::builder(numbers, &()).batch_size(4).shuffle(true).workers(2).build();
 /// let mut batches = build()?.into_batches(Position::default(), 3);
 /// batches.nth(3);
-/// let checkpoint = batches.position();
+/// let checkpoint = batches.checkpoint();
 /// assert_eq!((checkpoint.epoch(), checkpoint.batch()), (1, 1));
 ///
 /// let resumed = build()?.into_batches(checkpoint, 3);
@@ -76,11 +76,13 @@ impl BatchesStage {
 }
 
 impl<B> Batches<B> {
-    /// Where to start so as to get the batches that are yet to come.
+    /// Its position: where to start so as to get the batches that are yet to come.
     ///
     /// If batches are not taken [in order](crate::loader::LoaderBuilder::in_order), it is the place
     /// of the earliest that is missing, so an indexed dataset repeats some but loses none.
-    pub fn position(&self) -> Position {
+    // Through `&mut`, `Iterator::position` would hide a method of that name.
+    #[doc(alias = "position")]
+    pub fn checkpoint(&self) -> Position {
         match &self.stage {
             BatchesStage::Within { cursor, .. } => cursor.position(),
             BatchesStage::Between(position) => *position,
