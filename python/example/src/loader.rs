@@ -98,7 +98,7 @@ impl PictureLoader {
     /// The epoch and the batch from which a new loader would go on.
     #[getter]
     fn position(&mut self) -> (u64, usize) {
-        let position = self.batches().position();
+        let position = self.batches().checkpoint();
         (position.epoch(), position.batch())
     }
 
