@@ -43,7 +43,7 @@ def test_ctrl_c_ends_a_wait_and_loses_no_batch(python):
         import numpy
         from datetime import timedelta
         loader = kernels.picture_loader(1, 1, delay=timedelta(seconds=4))
-        signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 0.1)
         try:
             next(loader)

@@ -1,4 +1,4 @@
-"""PyTorch's side of the rows in training.rs. Each line of input names a function and its numbers."""
+"""PyTorch's side of training.rs. Each line of input names a function and its numbers."""
 
 import logging
 import os
