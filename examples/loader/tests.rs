@@ -117,3 +117,22 @@ fn the_content_and_not_the_extension_tells_the_format() {
     folder.add("empty.jpg");
     assert!(load(&folder.0.join("empty.jpg"), false).is_err());
 }
+
+#[test]
+fn a_jpeg_file_that_is_cut_short_is_an_error_and_one_with_a_trailer_is_not() {
+    let folder = TemporaryFolder::new("cut");
+    let file = folder.0.join("a.jpg");
+    ImageBuffer::from_fn(64, 64, |x, y| Luma([(x * y) as u8]))
+        .save(&file)
+        .unwrap();
+    let plain = fs::read(&file).unwrap();
+    // A comment with an end marker in it stands for a thumbnail.
+    let whole = [&plain[..2], &[0xff, 0xfe, 0, 4, 0xff, 0xd9], &plain[2..]].concat();
+    fs::write(&file, [&whole[..], b"trailer"].concat()).unwrap();
+    assert!(load(&file, false).is_ok());
+    fs::write(&file, &whole[..whole.len() - 100]).unwrap();
+    assert!(load(&file, false)
+        .unwrap_err()
+        .to_string()
+        .contains("cut short"));
+}
