@@ -100,6 +100,12 @@ impl Shared {
         self.wake_searchers(frame.env().members(), |_| 1);
     }
 
+    /// Whether any worker is awake and looking for tasks. It is only a hint.
+    #[inline]
+    pub(super) fn has_searchers(&self) -> bool {
+        self.sleep.searching.load(Relaxed) > 0
+    }
+
     /// Wakes some workers, unless one is searching already. `count` is told how many are awake.
     #[inline]
     pub(super) fn wake_searchers(
@@ -110,7 +116,7 @@ impl Shared {
         let workers = 1..self.config.parallelism();
         // Under a cap, the workers that are searching may all be outside it.
         if self.sleep.any_asleep(workers.clone())
-            && (members.is_some() || self.sleep.searching.load(Relaxed) == 0)
+            && (members.is_some() || !self.has_searchers())
             && !self.config.has_executor()
         {
             let count = count(workers.len() - self.sleep.sleepers(workers.clone()).count());

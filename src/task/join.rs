@@ -41,7 +41,8 @@ use crate::runtime::tasks;
 ///
 /// Both closures always run. If one panics, the panic goes on in the caller once the other has ended.
 /// If both do, it is `a`'s.
-#[inline]
+// Not inlined, so that the leaves of a recursion do not pay for the registers that it saves.
+#[inline(never)]
 pub fn join<A, B, RA, RB>(a: A, b: B) -> (RA, RB)
 where
     A: FnOnce() -> RA + Send,

@@ -63,14 +63,14 @@ impl<'a> FrameLoop<'a> {
     /// Runs the loop. Returns the cost that it measured, if it `is_timed`, and the items that are left.
     ///
     /// `call_for_help` is told whether the deque had no work before. Items are left only if no visitor
-    /// has come, and `should_stop` says so when it is shown a new measurement and their number.
+    /// has come, and `should_stop` says so after a run, when it is shown any new measurement and their number.
     #[inline]
     pub(super) fn run_as_owner(
         &self,
         member: &Member<'_>,
         is_timed: bool,
         call_for_help: impl Fn(&Frame, bool),
-        should_stop: impl Fn(Cost, usize) -> bool,
+        should_stop: impl Fn(Option<Cost>, usize) -> bool,
     ) -> Result<(Option<Cost>, Range<usize>), Panic> {
         let (deque, items) = (&member.place.deque, self.request.items);
         let frame = ptr::from_ref(self).cast::<Frame>();
@@ -104,7 +104,9 @@ impl<'a> FrameLoop<'a> {
             wait_for_visitors(member, &self.frame);
         }
         self.panic.take()?;
-        let measured = stopped_at.or(elapsed.map(|nanos| Cost::of(ran, nanos)));
+        let measured = stopped_at
+            .flatten()
+            .or(elapsed.map(|nanos| Cost::of(ran, nanos)));
         // That a thief had time to come shows that the loop is no longer short.
         let at_least = || Cost::of(items, YIELD_INTERVAL);
         let measured = measured.or_else(|| self.was_visited().then(at_least));
@@ -134,7 +136,7 @@ impl<'a> FrameLoop<'a> {
         index: usize,
         first: Option<Range<usize>>,
         now: Option<Moment>,
-        mut should_stop: impl FnMut(Cost, usize) -> bool,
+        mut should_stop: impl FnMut(Option<Cost>, usize) -> bool,
     ) -> usize {
         let LoopRequest {
             body,
@@ -144,25 +146,15 @@ impl<'a> FrameLoop<'a> {
             options,
             ..
         } = *self.request;
-        // Runs are cut as if the loop were two shares, the fewest that a partitioned one has,
-        // unless its owner has begun with half of it.
-        let share = if first.as_ref().is_some_and(|first| first.len() > 1) {
-            items
-        } else {
-            items / 2
-        };
-        let mut chunk = chunk_size(share, cost, options.merges, now);
+        // Runs are cut as if the loop were two shares, the fewest that a partitioned one has.
+        let mut chunk = chunk_size(items / 2, cost, options.merges, now);
         let (mut next, mut ran) = (first.or_else(|| self.claim(|_| 1)), 0);
         while let Some(run) = next {
             let (length, left) = (run.len(), items - run.end);
             body.run(run, Thread::new(index, width));
             self.guard.check();
             ran += length;
-            if left == 0
-                || chunk
-                    .record(length)
-                    .is_some_and(|cost| should_stop(cost, left))
-            {
+            if left == 0 || should_stop(chunk.record(length), left) {
                 break;
             }
             let parts = self.threads.load(Relaxed) + 1;

@@ -16,7 +16,7 @@ pub(super) use search::{LoopSearch, LoopWork};
 
 use super::caller::Caller;
 use super::context::{Context, Member};
-use super::loop_body::LoopBody;
+use super::loop_body::{LoopBody, Thread};
 use super::panic::Panic;
 use crate::schedule::{ChunkSize, Cost};
 use crate::sync::Moment;
@@ -113,8 +113,9 @@ fn choose_form(caller: &Caller<'_>, request: &LoopRequest<'_>, context: &Context
 
     // One worker is woken even for a short loop, since the first item may wait for the others.
     let call_for_help = |_: &_, _| caller.call_for_help(caller.workers(threads.max(2) - 1), width);
-    let is_worth_sharing =
-        |cost: Cost, left: usize| slot.is_some() && cost.threads_for(left, most.min(left)) > 1;
+    let is_worth_sharing = |measured: Option<Cost>, left: usize| {
+        slot.is_some() && measured.is_some_and(|cost| cost.threads_for(left, most.min(left)) > 1)
+    };
     // Untimed, a wrong guess leaves half of the loop to the caller, which is fair only on two threads.
     let is_timed = most > 2 || threads > 1 || !request.is_steady;
     let frame = FrameLoop::new(&caller.member, request, context, 1);
@@ -157,15 +158,16 @@ pub(crate) fn run_in_task(
         }
     };
     let is_timed = !(is_short && request.is_steady);
-    // Inner loops are often tiny and many, and their first item is promised nothing.
-    let is_single = is_timed || request.items < 2 * request.width;
-    let frame = FrameLoop::new(
-        member,
-        request,
-        context,
-        if is_single { 1 } else { request.items / 2 },
-    );
-    Ok(frame
-        .run_as_owner(member, is_timed, call_for_help, |_, _| false)?
-        .0)
+    // Inner loops are often tiny and many. If no worker is looking for work, such a loop runs like a
+    // join: its second half is on offer only while the first runs.
+    let in_halves = !is_timed && !request.nests && request.items >= 2 * request.width;
+    let is_unwanted = |_, _| in_halves && !member.shared.has_searchers();
+    let first = if in_halves { request.items / 2 } else { 1 };
+    let frame = FrameLoop::new(member, request, context, first);
+    let (measured, rest) = frame.run_as_owner(member, is_timed, call_for_help, is_unwanted)?;
+    if !rest.is_empty() {
+        request.body.run(rest, Thread::new(0, request.width));
+        member.guard.check();
+    }
+    Ok(measured)
 }
