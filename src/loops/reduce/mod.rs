@@ -42,11 +42,15 @@ impl Blocks {
         self.items.div_ceil(self.len)
     }
 
-    /// The items of one block. There is at least one.
-    #[inline]
-    fn range(self, block: usize) -> Range<usize> {
+    /// Calls `fold` with the items of one block, of which there is at least one. Blocks of a single
+    /// item take a branch of their own, in which the compiler removes the fold's loop.
+    #[inline(always)]
+    fn fold<T>(self, block: usize, fold: impl Fn(Range<usize>) -> T) -> T {
+        if self.len == 1 {
+            return fold(block..block + 1);
+        }
         let start = block * self.len;
-        start..start + self.len.min(self.items - start)
+        fold(start..start + self.len.min(self.items - start))
     }
 }
 
@@ -82,9 +86,11 @@ impl<I: Indexed> Loop<'_, I> {
         let slots = results.slots();
         options.run(blocks.count(), move |run, key| {
             for block in run {
-                // SAFETY: each block is in one run, and no two blocks share an item.
-                let values = unsafe { take_run(&items, blocks.range(block), key) }.map(&map);
-                let result = values.reduce(reduce).expect("a block has an item");
+                let result = blocks.fold(block, |range| {
+                    // SAFETY: each block is in one run, and no two blocks share an item.
+                    let values = unsafe { take_run(&items, range, key) }.map(&map);
+                    values.reduce(reduce).expect("a block has an item")
+                });
                 // SAFETY: each block is in one run, and has a slot of its own.
                 unsafe { slots.put(block, result) };
             }
@@ -162,7 +168,7 @@ impl<I: Indexed> Loop<'_, I> {
         let tree = Tree::new(blocks.count());
         let shared = &tree;
         options.run(blocks.count(), move |run, key| {
-            let leaf = |block| fold(&items, blocks.range(block), key);
+            let leaf = |block| blocks.fold(block, |range| fold(&items, range, key));
             // SAFETY: the runs are disjoint and in range.
             unsafe { shared.add(run, &leaf, &merge) };
         });
