@@ -102,15 +102,17 @@ isolated! {
         for threads in [1, 2, 4] {
             set_thread_count(threads).unwrap();
             Shape::JoinTree.meet(threads, || ());
-            fibonacci(14);
-            let before = Counting::calls();
-            for _ in 0..50 {
-                assert_eq!(fibonacci(14), 377);
-                if threads > 1 {
-                    assert_eq!(stolen_join(|| fibonacci(8), || fibonacci(9)), (21, 34));
+            // Several tries, because the test harness's own thread may still be allocating.
+            wait_until("30,000 joins allocate nothing", || {
+                let before = Counting::calls();
+                for _ in 0..50 {
+                    assert_eq!(fibonacci(14), 377);
+                    if threads > 1 {
+                        assert_eq!(stolen_join(|| fibonacci(8), || fibonacci(9)), (21, 34));
+                    }
                 }
-            }
-            assert_eq!(Counting::calls() - before, 0, "on {threads} threads");
+                Counting::calls() == before
+            });
         }
     }
 
