@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::fork::Generation;
 use crate::runtime::SpinTime;
 use crate::sys;
+use crate::sys::thread::SignalMask;
 
 /// Builds a [`Pool`]. A forked child's threads get the same settings.
 ///
@@ -87,8 +88,8 @@ impl PoolBuilder {
     /// Whether workers block the signals that are sent to the process, so that the host's threads
     /// get them. The default is yes, unless `FORKPOOL_BLOCK_SIGNALS` is 0.
     ///
-    /// With `false`, workers have the signal mask of the thread that builds the pool; in the global
-    /// pool, that of the main thread. Choose it if tasks spawn programs, which inherit the mask.
+    /// With `false`, workers have the signal mask of the thread that builds the pool. Choose it if
+    /// tasks spawn programs, which inherit the mask.
     ///
     /// ```
     /// let pool = forkpool::Pool::builder().block_signals(false).build()?;
@@ -201,6 +202,7 @@ impl PoolBuilder {
 
     fn configure(mut self, pool: &Pool) -> Result<(), Error> {
         Error::check_count(self.threads.max(self.child_threads))?;
+        self.settings.builders_mask = Some(SignalMask::of_this_thread());
         if self.physical_cores_only {
             self.settings.physical_cores = Some(self.settings.cpus().physical_cores());
         }

@@ -1,14 +1,12 @@
-//! What an owned pool takes from the thread that creates it. The global pool has no creator: it
-//! takes the same things from the main thread, whenever it builds a team.
+//! The processors that an owned pool takes from the thread that creates it. The global pool has no
+//! creator: it takes the main thread's, whenever it builds a team.
 
 use crate::fork::Generation;
 use crate::sys::cpus::CpuSet;
-use crate::sys::thread::SignalMask;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Creator {
     cpus: CpuSet,
-    pub signal_mask: SignalMask,
     generation: Generation,
     /// The process's processors at the time, by which a child tells whether it has moved.
     process_cpus: CpuSet,
@@ -18,7 +16,6 @@ impl Creator {
     pub(crate) fn this_thread() -> Self {
         Self {
             cpus: CpuSet::of_creator(),
-            signal_mask: SignalMask::of_this_thread(),
             generation: Generation::current(),
             process_cpus: CpuSet::of_process(),
         }

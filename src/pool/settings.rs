@@ -20,6 +20,8 @@ pub(super) struct Settings {
     pub creator: Option<Creator>,
     pub stack_size: Option<usize>,
     pub block_signals: Option<bool>,
+    /// The signal mask of the thread that built the pool, if one did.
+    pub builders_mask: Option<SignalMask>,
     pub on_start: Option<Arc<dyn Fn(usize) + Send + Sync>>,
     pub spin: SpinTime,
     /// Counted when the pool is built: counting may take a lock that a child must not.
@@ -35,6 +37,7 @@ impl Settings {
         creator: None,
         stack_size: None,
         block_signals: None,
+        builders_mask: None,
         on_start: None,
         spin: SpinTime {
             longest: SPIN_TIME,
@@ -56,11 +59,11 @@ impl Settings {
             let value = sys::env::get(c"FORKPOOL_BLOCK_SIGNALS");
             !value.is_some_and(|value| sys::env::trimmed(&value) == "0")
         };
-        match &self.creator {
-            _ if self.block_signals.unwrap_or_else(by_default) => SignalMask::for_workers(),
-            Some(creator) => creator.signal_mask,
-            None => SignalMask::of_main_thread(),
+        if self.block_signals.unwrap_or_else(by_default) {
+            return SignalMask::for_workers();
         }
+        self.builders_mask
+            .unwrap_or_else(SignalMask::of_this_thread)
     }
 
     pub(super) fn team_config(&self, threads: usize) -> Config {

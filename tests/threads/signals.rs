@@ -59,6 +59,9 @@ isolated! {
         let usual = on_workers(&Pool::new(3).unwrap(), blocked_signals);
         assert!(usual[0].contains(&libc::SIGTERM));
         assert!(![libc::SIGSEGV, libc::SIGPROF].iter().any(|signal| usual[0].contains(signal)));
+        // The C library blocks everything on the main thread while that starts this one.
+        let status = || std::fs::read_to_string("/proc/self/status").unwrap();
+        wait_until("the main thread blocks nothing", || !status().contains("SigBlk:\tf"));
         set_thread_count(3).unwrap();
         assert_eq!(on_thread_that_blocks_all(|| on_workers(global(), blocked_signals)), usual);
     }
@@ -91,7 +94,7 @@ isolated! {
     fn the_variable_unblocks_the_signals_of_pools_that_do_not_say() {
         std::env::set_var("FORKPOOL_BLOCK_SIGNALS", " 0 ");
         set_thread_count(2).unwrap();
-        assert_eq!(on_thread_that_blocks_all(|| on_workers(global(), blocked_signals)), [[]; 1]);
+        assert_eq!(on_workers(global(), blocked_signals), [[]; 1]);
         assert_eq!(on_workers(&Pool::new(2).unwrap(), blocked_signals), [[]; 1]);
         let insisting = Pool::builder().threads(2).block_signals(true).build().unwrap();
         assert!(on_workers(&insisting, blocked_signals)[0].contains(&libc::SIGTERM));

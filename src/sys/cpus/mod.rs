@@ -16,10 +16,11 @@ pub(crate) use affinity::pin_to;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CpuSet(Vec<usize>);
 
-/// The number of threads that this process can keep busy.
+/// The number of threads that the processes which this thread spawns, and which inherit its mask,
+/// can keep busy between them.
 #[allow(dead_code)] // Only optional features have worker processes to count.
 pub(crate) fn available() -> usize {
-    CpuSet::of_process().available()
+    CpuSet::of_this_thread().available()
 }
 
 impl CpuSet {

@@ -45,10 +45,6 @@ impl SignalMask {
         Self
     }
 
-    pub(crate) fn of_main_thread() -> Self {
-        Self
-    }
-
     pub(crate) fn for_workers() -> Self {
         Self
     }

@@ -34,26 +34,13 @@ impl SignalMask {
         Self::exchange(libc::SIG_BLOCK, ptr::null())
     }
 
-    /// The main thread's mask, or this thread's where `/proc` does not tell.
-    pub(crate) fn of_main_thread() -> Self {
-        let from_proc = || {
-            let status = std::fs::read("/proc/self/status").ok()?;
-            let status = String::from_utf8_lossy(&status);
-            let bits = status.lines().find_map(|line| line.strip_prefix("SigBlk:"));
-            let bits = u128::from_str_radix(bits?.trim(), 16).ok()?;
-            let unblocked = (1..=128).filter(|signal| bits >> (signal - 1) & 1 == 0);
-            Some(Self::all_but(unblocked))
-        };
-        from_proc().unwrap_or_else(Self::of_this_thread)
-    }
-
     /// Blocks all that is sent to the process, but lets profilers sample the thread.
     pub(crate) fn for_workers() -> Self {
         // A host that takes a timer's signal with `sigwait` blocks it in every thread, and would
         // die of it in ours.
         let here = Self::of_this_thread();
         let is_wanted =
-            |&signal: &_| !(here.blocks(signal) && Self::of_main_thread().blocks(signal));
+            |&signal: &_| !(here.blocks(signal) && main_thread_blocks(signal).unwrap_or(true));
         let profiling = PROFILING_SIGNALS.into_iter().filter(is_wanted);
         Self::all_but(profiling.chain(SYNCHRONOUS_SIGNALS))
     }
@@ -118,6 +105,16 @@ impl SignalMask {
         // SAFETY: the set is valid.
         !cfg!(miri) && unsafe { libc::sigismember(&self.to_set(), signal) } == 1
     }
+}
+
+/// `None` where `/proc` does not tell.
+fn main_thread_blocks(signal: c_int) -> Option<bool> {
+    let status = std::fs::read("/proc/self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let bits = status
+        .lines()
+        .find_map(|line| line.strip_prefix("SigBlk:"))?;
+    Some(u128::from_str_radix(bits.trim(), 16).ok()? >> (signal - 1) & 1 == 1)
 }
 
 impl fmt::Debug for SignalMask {
