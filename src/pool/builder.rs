@@ -13,7 +13,6 @@ use crate::error::Error;
 use crate::fork::Generation;
 use crate::runtime::SpinTime;
 use crate::sys;
-use crate::sys::thread::SignalMask;
 
 /// Builds a [`Pool`]. A forked child's threads get the same settings.
 ///
@@ -32,6 +31,7 @@ pub struct PoolBuilder {
     threads: usize,
     child_threads: usize,
     nested: Option<bool>,
+    block_signals: Option<bool>,
     physical_cores_only: bool,
     settings: Settings,
 }
@@ -42,6 +42,7 @@ impl Default for PoolBuilder {
             threads: 0,
             child_threads: 0,
             nested: None,
+            block_signals: None,
             physical_cores_only: false,
             settings: Settings::DEFAULT,
         }
@@ -96,7 +97,7 @@ impl PoolBuilder {
     /// # Ok::<(), forkpool::Error>(())
     /// ```
     pub fn block_signals(mut self, block: bool) -> Self {
-        self.settings.block_signals = Some(block);
+        self.block_signals = Some(block);
         self
     }
 
@@ -202,11 +203,12 @@ impl PoolBuilder {
 
     fn configure(mut self, pool: &Pool) -> Result<(), Error> {
         Error::check_count(self.threads.max(self.child_threads))?;
-        self.settings.builders_mask = Some(SignalMask::of_this_thread());
         if self.physical_cores_only {
             self.settings.physical_cores = Some(self.settings.cpus().physical_cores());
         }
-        let settings = pool.settings.set(Box::new(self.settings));
+        let settings = pool
+            .settings
+            .set(Box::new(self.settings.with_defaults(self.block_signals)));
         settings.map_err(|_| Error::AlreadyConfigured)?;
         pool.count.cap_children(self.child_threads);
         if let Some(nested) = self.nested {
@@ -233,7 +235,7 @@ impl fmt::Debug for PoolBuilder {
                 "spin_time",
                 &Duration::from_nanos(self.settings.spin.longest),
             )
-            .field("block_signals", &self.settings.block_signals)
+            .field("block_signals", &self.block_signals)
             .field("physical_cores_only", &self.physical_cores_only)
             .field("pin_threads", &self.settings.pin)
             .finish_non_exhaustive()

@@ -187,8 +187,7 @@ impl Pool {
 
     #[cold]
     fn new_team(&self) -> Team {
-        let default = Settings::DEFAULT;
-        let settings = self.settings.get().unwrap_or(&default);
+        let settings = self.settings.get().unwrap_or_else(|| Settings::usual());
         Team::new(settings.team_config(self.thread_count()))
     }
 

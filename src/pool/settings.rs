@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::Arc;
 
+use once_cell::race::OnceBox;
+
 use super::creator::Creator;
 use crate::fork::{ForkGuard, Generation};
 use crate::runtime::{Config, Executor, SpinTime, ThreadConfig, ThreadSource};
@@ -18,10 +20,10 @@ pub(super) struct Settings {
     pub name: Cow<'static, str>,
     /// `None` in the global pool.
     pub creator: Option<Creator>,
+    /// `None` until the builder, or [`usual`](Self::usual), has looked up the default.
     pub stack_size: Option<usize>,
-    pub block_signals: Option<bool>,
-    /// The signal mask of the thread that built the pool, if one did.
-    pub builders_mask: Option<SignalMask>,
+    /// Likewise.
+    pub signal_mask: Option<SignalMask>,
     pub on_start: Option<Arc<dyn Fn(usize) + Send + Sync>>,
     pub spin: SpinTime,
     /// Counted when the pool is built: counting may take a lock that a child must not.
@@ -36,8 +38,7 @@ impl Settings {
         name: Cow::Borrowed("forkpool"),
         creator: None,
         stack_size: None,
-        block_signals: None,
-        builders_mask: None,
+        signal_mask: None,
         on_start: None,
         spin: SpinTime {
             longest: SPIN_TIME,
@@ -54,16 +55,25 @@ impl Settings {
         creator.map_or_else(CpuSet::of_process, Creator::cpus)
     }
 
-    fn signal_mask(&self) -> SignalMask {
-        let by_default = || {
+    /// The settings of a global pool that nobody built.
+    pub(super) fn usual() -> &'static Self {
+        static USUAL: OnceBox<Settings> = OnceBox::new();
+        USUAL.get_or_init(|| Box::new(Self::DEFAULT.with_defaults(None)))
+    }
+
+    /// Reads the environment and this thread's signal mask. That is done once, because each call
+    /// into the C library costs a forked child a page fault.
+    pub(super) fn with_defaults(mut self, block_signals: Option<bool>) -> Self {
+        let blocks_by_default = || {
             let value = sys::env::get(c"FORKPOOL_BLOCK_SIGNALS");
             !value.is_some_and(|value| sys::env::trimmed(&value) == "0")
         };
-        if self.block_signals.unwrap_or_else(by_default) {
-            return SignalMask::for_workers();
-        }
-        self.builders_mask
-            .unwrap_or_else(SignalMask::of_this_thread)
+        self.signal_mask = Some(match block_signals.unwrap_or_else(blocks_by_default) {
+            true => SignalMask::for_workers(),
+            false => SignalMask::of_this_thread(),
+        });
+        self.stack_size.get_or_insert_with(default_stack_size);
+        self
     }
 
     pub(super) fn team_config(&self, threads: usize) -> Config {
@@ -106,7 +116,7 @@ impl Settings {
             options: Options {
                 stack_size: stack_size_here(self.stack_size),
                 cpus,
-                signal_mask: self.signal_mask(),
+                signal_mask: self.signal_mask.unwrap_or_else(SignalMask::for_workers),
             },
             prepare: Box::new(prepare),
         })

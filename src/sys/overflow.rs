@@ -36,8 +36,11 @@ extern "C" fn handle(signal: c_int, info: &libc::siginfo_t, context: *const c_vo
         // SAFETY: the call writes at most 16 bytes.
         unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
         let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
-        let rest = b"' has overflowed its stack\nfatal runtime error: stack overflow, aborting\n";
-        for part in [b"\nthread '", name, rest] {
+        for part in [
+            b"forkpool: aborting on a stack overflow: thread '",
+            name,
+            b"' has overflowed its stack\n",
+        ] {
             super::write_stderr(part);
         }
         std::process::abort();

@@ -4,27 +4,47 @@
 //! member of its own team. GNU's does so as it is loaded, and LLVM's and Intel's on first use.
 
 use std::ffi::{c_int, CStr};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::affinity::{self, MOST_CPUS, WORDS};
+use super::affinity::{self, MOST_CPUS};
 use super::CpuSet;
 use crate::sys::env;
 use crate::sys::library::{mapped_files, Library};
 
-/// The main thread's mask when this code was loaded. Relaxed: it is written once, then.
+/// The main thread's mask when this code was loaded. It needs no heap, which `dlclose` would leak.
+/// Relaxed, here and below: both are written once, then.
 static MASK_AT_LOAD: [AtomicUsize; WORDS] = [const { AtomicUsize::new(0) }; WORDS];
+static MAY_BE_BOUND_AT_LOAD: AtomicBool = AtomicBool::new(true);
+const WORDS: usize = MOST_CPUS / CpuSet::WORD_BITS;
 
 pub(super) fn remember_mask() {
-    let words = affinity::words_of(std::process::id());
-    (MASK_AT_LOAD.iter().zip(words)).for_each(|(kept, word)| kept.store(word, Relaxed));
+    let main = affinity::of_main_thread();
+    (MASK_AT_LOAD.iter().zip(main.words())).for_each(|(kept, word)| kept.store(word, Relaxed));
+    MAY_BE_BOUND_AT_LOAD.store(is_binding_requested(), Relaxed);
+}
+
+fn words_at_load() -> impl Iterator<Item = usize> {
+    MASK_AT_LOAD.iter().map(|word| word.load(Relaxed))
 }
 
 fn mask_at_load() -> CpuSet {
-    CpuSet::from_words(&MASK_AT_LOAD.each_ref().map(|word| word.load(Relaxed)))
+    CpuSet::from_words(&words_at_load().collect::<Vec<_>>())
 }
 
 /// The wider set, if `main` is the mask that an OpenMP runtime gave the main thread.
+#[inline]
 pub(super) fn undo(main: &CpuSet) -> Option<CpuSet> {
+    // The usual case, in which a forked child need not even read the environment.
+    let mut now = main.words();
+    let is_unchanged = words_at_load().all(|word| word == now.next().unwrap_or(0));
+    if is_unchanged && !MAY_BE_BOUND_AT_LOAD.load(Relaxed) {
+        return None;
+    }
+    ask_runtimes(main)
+}
+
+#[cold]
+fn ask_runtimes(main: &CpuSet) -> Option<CpuSet> {
     if !is_binding_requested() {
         return None;
     }

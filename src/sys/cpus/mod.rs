@@ -11,10 +11,16 @@ mod quota;
 #[cfg(target_os = "linux")]
 pub(crate) use affinity::pin_to;
 
-/// A set of processors, as an affinity mask with no trailing zero word. It is empty where the
-/// system does not tell.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct CpuSet(Vec<usize>);
+/// A set of processors. It is empty where the system does not tell.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct CpuSet {
+    /// The affinity mask's first words, which on most machines spare a forked child the heap.
+    low: [usize; LOW_WORDS],
+    /// Its other words. The last is not zero.
+    high: Vec<usize>,
+}
+
+const LOW_WORDS: usize = 4;
 
 /// The number of threads that the processes which this thread spawns, and which inherit its mask,
 /// can keep busy between them.
@@ -35,22 +41,52 @@ impl CpuSet {
     }
 
     fn len(&self) -> usize {
-        self.0.iter().map(|word| word.count_ones() as usize).sum()
+        self.words().map(|word| word.count_ones() as usize).sum()
+    }
+
+    fn words(&self) -> impl Iterator<Item = usize> + '_ {
+        self.low.iter().chain(&self.high).copied()
     }
 
     fn iter(&self) -> impl Iterator<Item = usize> + '_ {
-        (0..self.0.len() * Self::WORD_BITS).filter(|&cpu| self.contains(cpu))
+        (0..(LOW_WORDS + self.high.len()) * Self::WORD_BITS).filter(|&cpu| self.contains(cpu))
     }
 
     fn contains(&self, cpu: usize) -> bool {
-        let word = self.0.get(cpu / Self::WORD_BITS);
+        let word = self.words().nth(cpu / Self::WORD_BITS);
         word.is_some_and(|word| word >> (cpu % Self::WORD_BITS) & 1 == 1)
     }
 
     /// The processors that are in both sets, or `None` if there are none.
     pub(crate) fn intersection(&self, other: &Self) -> Option<Self> {
         let both: Self = self.iter().filter(|&cpu| other.contains(cpu)).collect();
-        (!both.0.is_empty()).then_some(both)
+        (!both.is_empty()).then_some(both)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.words().all(|word| word == 0)
+    }
+
+    fn from_words(words: &[usize]) -> Self {
+        let used = words
+            .iter()
+            .rposition(|&word| word != 0)
+            .map_or(0, |last| last + 1);
+        Self {
+            low: std::array::from_fn(|index| words.get(index).copied().unwrap_or(0)),
+            high: if used > LOW_WORDS {
+                words[LOW_WORDS..used].to_vec()
+            } else {
+                Vec::new()
+            },
+        }
+    }
+}
+
+/// Word by word, since `memcmp` would cost a forked child a page fault.
+impl PartialEq for CpuSet {
+    fn eq(&self, other: &Self) -> bool {
+        self.words().eq(other.words())
     }
 }
 
@@ -61,7 +97,7 @@ impl FromIterator<usize> for CpuSet {
             words.resize(words.len().max(cpu / Self::WORD_BITS + 1), 0);
             words[cpu / Self::WORD_BITS] |= 1 << (cpu % Self::WORD_BITS);
         }
-        Self(words)
+        Self::from_words(&words)
     }
 }
 
@@ -74,8 +110,8 @@ impl CpuSet {
 
     /// The main thread's affinity mask, as it was before any binding by OpenMP.
     pub(crate) fn of_process() -> Self {
-        let main = affinity::of(std::process::id());
-        let main = if main.0.is_empty() {
+        let main = affinity::of_main_thread();
+        let main = if main.is_empty() {
             Self::of_this_thread()
         } else {
             main
@@ -87,7 +123,7 @@ impl CpuSet {
     /// bound just as the main thread is.
     pub(crate) fn of_creator() -> Self {
         match Self::of_this_thread() {
-            own if own == affinity::of(std::process::id()) => Self::of_process(),
+            own if own == affinity::of_main_thread() => Self::of_process(),
             own => own,
         }
     }
