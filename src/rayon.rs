@@ -81,6 +81,7 @@ impl Drop for Open {
 struct Blueprint {
     settings: Arc<Settings>,
     creator: Creator,
+    signal_mask: thread::SignalMask,
 }
 
 impl Blueprint {
@@ -112,7 +113,7 @@ impl Blueprint {
         let options = thread::Options {
             stack_size: stack_size_here(self.settings.stack_size),
             cpus: self.cpus(),
-            signal_mask: self.creator.signal_mask,
+            signal_mask: self.signal_mask,
         };
         let cores = options.cpus.simultaneous();
         let team = Open(Arc::new(Workers::new(
@@ -168,6 +169,7 @@ impl Pool {
         let blueprint = Blueprint {
             settings: Arc::new(settings),
             creator: Creator::this_thread(),
+            signal_mask: thread::SignalMask::of_this_thread(),
         };
         let count = blueprint.count();
         let mut names = vec![None; count];

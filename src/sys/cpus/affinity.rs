@@ -16,11 +16,8 @@ pub(super) fn of(thread: u32) -> CpuSet {
 pub(super) fn of_main_thread() -> CpuSet {
     // Here and in `read`, the C library's wrapper would cost a forked child a page fault.
     // SAFETY: `getpid` takes no arguments.
-    of(if cfg!(miri) {
-        0
-    } else {
-        unsafe { libc::syscall(libc::SYS_getpid) as u32 }
-    })
+    let id = (!cfg!(miri)).then(|| unsafe { libc::syscall(libc::SYS_getpid) });
+    of(id.unwrap_or(0) as u32)
 }
 
 fn read(thread: u32, words: &mut [usize]) -> Option<CpuSet> {
