@@ -62,6 +62,8 @@ pub(super) fn run(
         participant: Participant::new(slot, &job, 0, member.guard),
         victims: Victims::new(0),
         looks: 0,
+        idle_since: None,
+        searched: 0,
     };
     let most = width.min(member.shared.config.cores);
     let claims = rest.participant.own_share();
@@ -83,8 +85,9 @@ pub(super) fn run(
             caller.call_for_help(invited.clone(), width);
         }
     });
-    let own = |started| Cost::of(rest.participant.held, Moment::now().nanos_since(started));
-    let mut measured = started.map(own);
+    rest.idle_since = started.map(|_| Moment::now());
+    let own = |(from, to): (_, Moment)| Cost::of(rest.participant.held, to.nanos_since(from));
+    let mut measured = started.zip(rest.idle_since).map(own);
 
     if !rest.is_done() {
         let delay = if slot.was_alone() { 0 } else { STEAL_DELAY };
@@ -94,12 +97,11 @@ pub(super) fn run(
         // The others' items were dearer than this thread's own, if it had to wait long for them.
         let elapsed = Moment::now()
             .nanos_since(started)
-            .saturating_sub(STEAL_DELAY);
-        let at_work = if rest.by_workers() > 0 { threads } else { 1 };
-        measured = measured.max(Some(Cost::of(
-            items,
-            elapsed.saturating_mul(at_work as u64),
-        )));
+            .saturating_sub(rest.searched.max(STEAL_DELAY));
+        // Workers that came late did not work for all that time. Counting them as if they had would
+        // raise the cost with the number of threads, and so keep a short loop wide for ever.
+        let in_that_time = rest.participant.held.max(items / threads);
+        measured = measured.max(Some(Cost::of(in_that_time, elapsed)));
     }
     slot.close(rest.by_workers());
     job.reclaim_captures();
@@ -112,6 +114,11 @@ struct OpenLoop<'a> {
     victims: Victims,
     /// How many times it has looked for items to steal.
     looks: u64,
+    /// When it last ran out of items, if the call is timed.
+    idle_since: Option<Moment>,
+    /// The nanoseconds that it took to find those that it stole. They grow with the number of shares,
+    /// and are no part of an item's cost.
+    searched: u64,
 }
 
 impl OpenLoop<'_> {
@@ -138,7 +145,10 @@ impl Awaited for OpenLoop<'_> {
         };
         self.looks += PATIENT_LOOKS;
         if let Some(start) = self.participant.steal(victim) {
+            let idle = (self.idle_since).map_or(0, |since| Moment::now().nanos_since(since));
+            self.searched = self.searched.saturating_add(idle);
             self.participant.drain(start, |_| ());
+            self.idle_since = self.idle_since.map(|_| Moment::now());
         }
         true
     }
