@@ -3,7 +3,7 @@
 use super::participant::{find_victim, Participant};
 use crate::runtime::context::{Context, Member};
 use crate::runtime::job_table::{LoopJob, LoopSlot, LOOP_SLOTS};
-use crate::schedule::tuning::{PATIENT_LOOKS, YIELD_INTERVAL};
+use crate::schedule::tuning::{PATIENT_LOOKS, VICTIMS, YIELD_INTERVAL};
 use crate::schedule::Victims;
 use crate::sync::{Moment, Parker};
 
@@ -172,14 +172,23 @@ impl<'a> LoopSearch<'a> {
                 slot.take_index(&job, self.member.worker, preferred)?,
             );
         }
-        (self.bound_to, self.is_in_open_job) = (Some(number), true);
+        let index = joined.1;
+        self.bound_to = (!self.is_open_to_all(&job)).then_some(number);
+        self.is_in_open_job = true;
         Some(LoopWork {
             slot,
             caller,
             job,
-            index: joined.1,
+            index,
             victim,
         })
+    }
+
+    /// Whether `job` has an index for every worker, and more shares than one look covers. No worker is
+    /// bound to such a job: any other can take its place, and each would have to read every cursor.
+    #[inline]
+    fn is_open_to_all(&self, job: &LoopJob) -> bool {
+        job.width > VICTIMS + 1 && job.width == self.member.team_size()
     }
 
     /// Looks for items to steal: in the jobs that this worker has joined, and in those that were open
@@ -219,20 +228,25 @@ impl<'a> LoopSearch<'a> {
         }
         let job = slot.job(base)?;
         self.looks += 1;
-        let victim = match has_joined {
-            true => find_victim(
-                slot,
-                &job,
-                known.joined.1,
-                &mut self.victims,
-                self.looks,
-                thorough,
-            )?,
-            false if slot.holders(&job).all(|holder| holder.is_some()) => return None,
-            false => (0..job.width).find(|&index| slot.claims(&job, index).left() > 0)?,
+        let index = if has_joined {
+            known.joined.1
+        } else {
+            self.member.worker
+        };
+        let is_open_to_all = self.is_open_to_all(&job);
+        let victim = match has_joined || is_open_to_all {
+            // Workers on their way to sleep would otherwise crowd into a stream of short loops, and
+            // make them look dearer than they are. If the job lasts, the watcher wakes them.
+            true if !has_joined && !has_lasted => return None,
+            true if has_joined || !thorough => {
+                find_victim(slot, &job, index, &mut self.victims, self.looks, thorough)?
+            }
+            _ if slot.holders(&job).all(|holder| holder.is_some()) => return None,
+            _ => (0..job.width).find(|&index| slot.claims(&job, index).left() > 0)?,
         };
         self.looks += PATIENT_LOOKS;
-        self.join(number, job, 0, Some(victim))
+        let preferred = if is_open_to_all { index } else { 0 };
+        self.join(number, job, preferred, Some(victim))
     }
 
     /// Whether the worker must stay with its loop for now.
