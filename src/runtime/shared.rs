@@ -103,7 +103,7 @@ impl Shared {
     /// Whether any worker is awake and looking for tasks. It is only a hint.
     #[inline]
     pub(super) fn has_searchers(&self) -> bool {
-        self.sleep.searching.load(Relaxed) > 0
+        self.sleep.any_searching()
     }
 
     /// Wakes some workers, unless one is searching already. `count` is told how many are awake.

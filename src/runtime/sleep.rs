@@ -31,8 +31,8 @@ pub(super) struct Sleep {
     groups: Box<[Padded<AtomicU32>]>,
     /// Whether a worker is the watcher, or has been told to be.
     is_watched: Padded<AtomicBool>,
-    /// How many workers are awake and looking for tasks. Relaxed: it only saves wake-ups.
-    pub searching: Padded<AtomicUsize>,
+    /// How many workers of each group are awake and looking for tasks. Relaxed: it only saves wake-ups.
+    searching: Box<[Padded<AtomicUsize>]>,
     /// How many threads sleep while they wait for tasks. Relaxed: such sleeps are timed.
     pub sleeping_waiters: Padded<AtomicUsize>,
 }
@@ -63,9 +63,9 @@ impl Sleep {
         let groups = 0..threads.div_ceil(GROUP_SIZE);
         Self {
             places: (1..threads).map(|_| Padded(Place::new(64))).collect(),
-            groups: groups.map(|_| Padded::default()).collect(),
+            groups: groups.clone().map(|_| Padded::default()).collect(),
             is_watched: Padded::default(),
-            searching: Padded::default(),
+            searching: groups.map(|_| Padded::default()).collect(),
             sleeping_waiters: Padded::default(),
         }
     }
@@ -78,6 +78,17 @@ impl Sleep {
     #[inline]
     pub(super) fn place(&self, worker: usize) -> &Place {
         &self.places[worker - 1]
+    }
+
+    /// The count of searching workers in which `worker` belongs.
+    #[inline]
+    pub(super) fn searching(&self, worker: usize) -> &AtomicUsize {
+        &self.searching[worker / GROUP_SIZE]
+    }
+
+    #[inline]
+    pub(super) fn any_searching(&self) -> bool {
+        self.searching.iter().any(|count| count.load(Relaxed) > 0)
     }
 
     /// Puts `worker` on the list. It must then check for open calls before it sleeps.
@@ -132,8 +143,7 @@ impl Sleep {
             let taken = self.groups[group].fetch_and(!wanted, AcqRel) & wanted;
             count -= taken.count_ones() as usize;
             if reason == Reason::Search {
-                self.searching
-                    .fetch_add(taken.count_ones() as usize, Relaxed);
+                self.searching[group].fetch_add(taken.count_ones() as usize, Relaxed);
             }
             if let Some(first) = set_bits(taken).next() {
                 self.send(group * GROUP_SIZE + first, reason, taken & (taken - 1));

@@ -240,7 +240,7 @@ impl<'a> Worker<'a> {
 
     #[inline]
     fn set_searching(&mut self, searching: bool) {
-        let count = &self.member.shared.sleep.searching;
+        let count = self.member.shared.sleep.searching(self.member.worker);
         match (
             std::mem::replace(&mut self.is_searching, searching),
             searching,

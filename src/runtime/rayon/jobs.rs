@@ -72,7 +72,7 @@ impl Workers {
         }
         shared.wake_searchers(None, |_| 1);
         // The worker that shares index 0 has no core in the team's count, but no caller is using one.
-        if sleep.searching.load(Relaxed) == 0 && self.queues().is_first_index_with(Holder::Nobody) {
+        if !sleep.any_searching() && self.queues().is_first_index_with(Holder::Nobody) {
             sleep.wake(self.count()..self.count() + 1, 1, Reason::Work);
         }
         sleep.ensure_watcher();
