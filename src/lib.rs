@@ -43,7 +43,7 @@
 //! | `ndarray` | `axis_chunks`, `array_tiles`, and their `_mut` forms. |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-#[cfg_attr(all(test, loom), allow(dead_code, unused_imports))]
+#[cfg_attr(any(all(test, loom), instrumented), allow(dead_code, unused_imports))]
 mod sys;
 
 mod error;
@@ -76,6 +76,13 @@ pub use task::{join, scope, Scope};
 pub mod __extension {
     pub use crate::extension::enable;
     pub use crate::pool::{set_thread_limit, thread_limit};
+}
+
+/// What the simulation in `benches/wide` needs. Not part of the public interface.
+#[cfg(instrumented)]
+#[doc(hidden)]
+pub mod __instrumented {
+    pub use crate::sync::{install, Access, Machine};
 }
 
 /// What the C library needs besides the public interface, of which this is no part.

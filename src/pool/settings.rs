@@ -87,6 +87,8 @@ impl Settings {
                 (cpus.simultaneous(), self.own_threads(cpus))
             }
         };
+        #[cfg(instrumented)]
+        let cores = cores.max(crate::sync::machine().cores());
         Config {
             threads,
             cores,

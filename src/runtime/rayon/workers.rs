@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::panic::{catch_unwind, AssertUnwindSafe};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::attachment::Attachment;
 use crate::fork::ForkGuard;
@@ -13,6 +13,7 @@ use crate::runtime::panic::run_task;
 use crate::runtime::shared::Shared;
 use crate::runtime::worker::Worker;
 use crate::schedule::tuning::{SHORT_SPIN_TIME, SPIN_TIME};
+use crate::sync::Mutex;
 use crate::sys::float::Mode;
 
 type Handler<T> = Option<Box<dyn Fn(T) + Send + Sync>>;
