@@ -10,7 +10,7 @@ use crate::runtime::frame::FrameKind;
 use crate::runtime::job_table::{LoopJob, LoopSlot};
 use crate::runtime::panic::run_task;
 use crate::runtime::wait::{wait_until, Awaited};
-use crate::schedule::tuning::{PATIENT_LOOKS, STEAL_DELAY};
+use crate::schedule::tuning::{GROUP_SIZE, PATIENT_LOOKS, STEAL_DELAY};
 use crate::schedule::{ChunkSize, Cost, Partition, Victims};
 use crate::sync::Moment;
 
@@ -78,7 +78,12 @@ pub(super) fn run(
         claims,
     };
     rest.participant.drain(start, |cost| {
-        let wanted = cost.threads_for(items, most) - 1;
+        let mut wanted = cost.threads_for(items, most) - 1;
+        if let Some(started) = started.filter(|_| wanted > invited.len()) {
+            // One cache miss can make an item look dear, so the time spent so far must bear it out.
+            let so_far = Cost::of(1, Moment::now().nanos_since(started));
+            wanted = wanted.min(so_far.threads_for(invited.len() + 1, most) - 1);
+        }
         if wanted > 2 * invited.len() || wanted == most - 1 && wanted > invited.len() {
             invited = caller.workers(wanted);
             slot.invite(&invited);
@@ -95,9 +100,11 @@ pub(super) fn run(
     }
     if let Some(started) = started.filter(|_| rest.looks > 0) {
         // The others' items were dearer than this thread's own, if it had to wait long for them.
+        // Some of the wait is for their reports, which take longer to gather from more groups.
+        let reports = STEAL_DELAY * threads.div_ceil(GROUP_SIZE) as u64;
         let elapsed = Moment::now()
             .nanos_since(started)
-            .saturating_sub(rest.searched.max(STEAL_DELAY));
+            .saturating_sub(rest.searched.max(reports));
         // Workers that came late did not work for all that time. Counting them as if they had would
         // raise the cost with the number of threads, and so keep a short loop wide for ever.
         let in_that_time = rest.participant.held.max(items / threads);
