@@ -78,12 +78,7 @@ pub(super) fn run(
         claims,
     };
     rest.participant.drain(start, |cost| {
-        let mut wanted = cost.threads_for(items, most) - 1;
-        if let Some(started) = started.filter(|_| wanted > invited.len()) {
-            // One cache miss can make an item look dear, so the time spent so far must bear it out.
-            let so_far = Cost::of(1, Moment::now().nanos_since(started));
-            wanted = wanted.min(so_far.threads_for(invited.len() + 1, most) - 1);
-        }
+        let wanted = cost.threads_for(items, most) - 1;
         if wanted > 2 * invited.len() || wanted == most - 1 && wanted > invited.len() {
             invited = caller.workers(wanted);
             slot.invite(&invited);
