@@ -111,9 +111,8 @@ impl<'a> Worker<'a> {
                 self.set_searching(false);
                 return spinner.elapsed();
             };
-            // After its own share, a worker gives the others time to finish theirs.
             delay = match &work {
-                Work::Loop(work) if work.is_own_share() => STEAL_DELAY,
+                Work::Loop(work) => work.steal_delay(),
                 _ => 0,
             };
             self.run_work(work);

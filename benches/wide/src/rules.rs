@@ -15,10 +15,6 @@ struct Rule {
     limit: fn(&Row) -> usize,
 }
 
-/// The cursors that one look for items reads. On a wide machine a job's start and end take longer to
-/// spread, so a worker may have time for one look before it sees the end.
-const ONE_LOOK: usize = 4;
-
 const RULES: &[Rule] = &[
     // The next three would prove nothing if the call were not balanced.
     Rule {
@@ -31,7 +27,7 @@ const RULES: &[Rule] = &[
         scenarios: &[BALANCED],
         what: "lines are touched by one worker",
         count: |row| row.worker_touches.most,
-        limit: |narrowest| narrowest.worker_touches.most + ONE_LOOK,
+        limit: |narrowest| narrowest.worker_touches.most,
     },
     Rule {
         scenarios: &[BALANCED],
@@ -70,7 +66,7 @@ const RULES: &[Rule] = &[
         limit: |_| 10,
     },
     Rule {
-        scenarios: &[JOIN_STREAM],
+        scenarios: &[SHORT, JOIN_STREAM],
         what: "workers stay awake",
         count: |row| row.awake.median,
         limit: |_| 24,

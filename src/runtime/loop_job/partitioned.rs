@@ -95,11 +95,11 @@ pub(super) fn run(
     }
     if let Some(started) = started.filter(|_| rest.looks > 0) {
         // The others' items were dearer than this thread's own, if it had to wait long for them.
-        // Some of the wait is for their reports, which take longer to gather from more groups.
-        let reports = STEAL_DELAY * threads.div_ceil(GROUP_SIZE) as u64;
+        // Some of the wait is its own patience, and some is for the reports of each group.
+        let overhead = STEAL_DELAY * (PATIENT_LOOKS + threads.div_ceil(GROUP_SIZE) as u64);
         let elapsed = Moment::now()
             .nanos_since(started)
-            .saturating_sub(rest.searched.max(reports));
+            .saturating_sub(rest.searched + overhead);
         // Workers that came late did not work for all that time. Counting them as if they had would
         // raise the cost with the number of threads, and so keep a short loop wide for ever.
         let in_that_time = rest.participant.held.max(items / threads);

@@ -3,7 +3,7 @@
 use super::participant::{find_victim, Participant};
 use crate::runtime::context::{Context, Member};
 use crate::runtime::job_table::{LoopJob, LoopSlot, LOOP_SLOTS};
-use crate::schedule::tuning::{PATIENT_LOOKS, VICTIMS, YIELD_INTERVAL};
+use crate::schedule::tuning::{GROUP_SIZE, PATIENT_LOOKS, STEAL_DELAY, VICTIMS, YIELD_INTERVAL};
 use crate::schedule::Victims;
 use crate::sync::{Moment, Parker};
 
@@ -18,9 +18,15 @@ pub(in crate::runtime) struct LoopWork<'a> {
 }
 
 impl LoopWork<'_> {
+    /// How long to wait after this work before stealing. After its own share a worker gives the others
+    /// time to finish theirs, and the caller time to hear from them, which takes longer in a wide job.
     #[inline]
-    pub(in crate::runtime) fn is_own_share(&self) -> bool {
-        self.victim.is_none() && self.index < self.job.partition.shares
+    pub(in crate::runtime) fn steal_delay(&self) -> u64 {
+        let shares = self.job.partition.shares;
+        match self.victim.is_none() && self.index < shares {
+            true => STEAL_DELAY * (1 + shares / (4 * GROUP_SIZE)) as u64,
+            false => 0,
+        }
     }
 
     /// Runs one share to its end, and reports it.
