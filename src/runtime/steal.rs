@@ -10,6 +10,9 @@ use super::members::Members;
 use crate::schedule::Victims;
 use crate::sync::atomic::Ordering::Relaxed;
 
+/// A thorough look reads every deque, so a spinning thread makes few.
+const REFUSALS_PER_THOROUGH_LOOK: usize = 256;
+
 /// A frame that this thread has been counted in, and must now run.
 #[must_use]
 pub(super) struct Visit {
@@ -61,6 +64,8 @@ pub(super) struct Thief<'a> {
     noticed: Option<(&'a Deque, usize)>,
     /// The first slot to look at, which changes so that no caller hides another.
     turn: usize,
+    /// How many times a deque's lasting work has turned out not to be for this thread.
+    refusals: usize,
 }
 
 impl<'a> Thief<'a> {
@@ -72,6 +77,7 @@ impl<'a> Thief<'a> {
             victims: Victims::new(member.worker),
             noticed: None,
             turn: 0,
+            refusals: 0,
         }
     }
 
@@ -83,6 +89,12 @@ impl<'a> Thief<'a> {
         if let Some(visit) = lasting.and_then(|(deque, _)| self.steal(deque, false)) {
             self.noticed = noticed;
             return Some(visit);
+        }
+        // Such deques would hide the others for ever from a thread that never stops spinning.
+        self.refusals += usize::from(lasting.is_some());
+        if self.refusals == REFUSALS_PER_THOROUGH_LOOK {
+            self.refusals = 0;
+            return self.look_thoroughly(in_workers);
         }
         let (shared, me) = (self.member.shared, self.member.worker);
         self.turn = self.turn.wrapping_add(1);

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::scope;
+use std::time::Duration;
 
 use forkpool::Pool;
 
@@ -35,6 +36,24 @@ isolated! {
                 scope.spawn(move || (0..150).for_each(|_| assert_each_once(pool, random.below(600))));
             }
         });
+    }
+
+    fn other_callers_tasks_hide_none_from_a_waiter_that_never_sleeps() {
+        let pool = Pool::builder().threads(2).spin_time(Duration::MAX).build().unwrap();
+        let step = AtomicUsize::new(0);
+        let advance = || _ = step.fetch_add(1, Relaxed);
+        let reach = |what, count| wait_until(what, || step.load(Relaxed) >= count);
+        let block = || (advance(), reach("the waiter takes the inner half", 4));
+        let stolen_half = || {
+            scope(|scope| {
+                for _ in 0..2 {
+                    scope.spawn(|| pool.join(block, || ()));
+                }
+                reach("both other callers have a half waiting", 2);
+                pool.join(block, advance);
+            });
+        };
+        pool.join(|| reach("the inner half is waiting", 3), stolen_half);
     }
 
     fn a_short_loop_does_not_wait_for_one_that_has_every_worker() {
