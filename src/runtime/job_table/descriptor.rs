@@ -11,7 +11,7 @@ use crate::sys::cache::{prefetch, prefetch_for_write};
 use crate::sys::float::Mode;
 
 /// In place of a base: there is no job yet, or the descriptor is being rewritten.
-pub(super) const NO_JOB: u64 = 0;
+pub(in crate::runtime) const NO_JOB: u64 = 0;
 
 /// A thread's copy of a descriptor. The job may have ended long ago: `body` and `frame` are known to
 /// be alive only while the thread holds claimed items that it has not reported as finished.

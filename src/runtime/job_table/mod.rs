@@ -6,7 +6,7 @@ mod loop_slot;
 
 use once_cell::race::OnceBox;
 
-pub(super) use descriptor::LoopJob;
+pub(super) use descriptor::{LoopJob, NO_JOB};
 pub(super) use loop_slot::LoopSlot;
 
 use super::place::Place;

@@ -2,7 +2,7 @@
 
 use super::participant::{find_victim, Participant};
 use crate::runtime::context::{Context, Member};
-use crate::runtime::job_table::{LoopJob, LoopSlot, LOOP_SLOTS};
+use crate::runtime::job_table::{LoopJob, LoopSlot, LOOP_SLOTS, NO_JOB};
 use crate::schedule::tuning::{GROUP_SIZE, PATIENT_LOOKS, STEAL_DELAY, VICTIMS, YIELD_INTERVAL};
 use crate::schedule::Victims;
 use crate::sync::{Moment, Parker};
@@ -150,7 +150,10 @@ impl<'a> LoopSearch<'a> {
     pub(in crate::runtime) fn is_invited(&self) -> bool {
         let mut slots = self.member.shared.slots.loops().zip(&self.known);
         slots.any(|(slot, known)| {
-            slot.latest_job() != known.answered && slot.invited().contains(&self.member.worker)
+            // A caller that is still writing its job will see this worker on the list. To wait for
+            // it here would be to spin for as long as that caller is off its core.
+            let is_new = ![NO_JOB, known.answered].contains(&slot.latest_job());
+            is_new && slot.invited().contains(&self.member.worker)
         })
     }
 
