@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::Pool;
 use crate::fork::{ForkLocal, Generation};
 use crate::runtime::tests::fixtures::{in_thread, Counters};
-use crate::sync::{model, unexplored, AtomicBool};
+use crate::sync::{allow_stale_loads, model, unexplored, AtomicBool};
 
 /// One model pretends to fork, which all threads of the process would notice.
 fn alone(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
@@ -36,6 +36,7 @@ fn race(pool: &Arc<Pool>, first: impl FnOnce(&Pool), second: fn(&Pool)) {
 #[test]
 fn a_loop_survives_a_resize() {
     alone(2, || {
+        allow_stale_loads(false);
         let pool = Arc::new(Pool::new(2).unwrap());
         race(&pool, count, |pool| pool.set_thread_count(1).unwrap());
         unexplored(|| drop(pool));

@@ -204,7 +204,8 @@ impl Sleep {
     /// Takes on the duty to watch, unless another thread has it.
     pub(super) fn begin_watch(&self) -> bool {
         // Relaxed: it only has to be exclusive.
-        !self.is_watched.load(Relaxed) && !self.is_watched.swap(true, Relaxed)
+        let take = || (self.is_watched).compare_exchange(false, true, Relaxed, Relaxed);
+        !self.is_watched.load(Relaxed) && take().is_ok()
     }
 
     /// Gives up that duty. The thread must then check whether it is still needed.

@@ -48,13 +48,6 @@ pub(super) mod emulated {
             if self.word.load(Relaxed) == expected {
                 match timeout {
                     None => drop(self.changed.wait(guard)),
-                    // loom has no timeouts: there, the time is up as soon as others have run.
-                    #[cfg(all(test, loom))]
-                    Some(_) => {
-                        drop(guard);
-                        loom::thread::yield_now();
-                    }
-                    #[cfg(not(all(test, loom)))]
                     Some(timeout) => drop(self.changed.wait_timeout(guard, timeout)),
                 }
             }

@@ -7,7 +7,7 @@
 mod futex;
 mod padded;
 mod parker;
-#[cfg_attr(all(test, loom), path = "modelled.rs")]
+#[cfg_attr(all(test, loom), path = "modelled/mod.rs")]
 #[cfg_attr(instrumented, path = "instrumented.rs")]
 mod primitives;
 

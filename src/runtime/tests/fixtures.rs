@@ -12,7 +12,11 @@ use crate::runtime::{
     Config, LoopBody, LoopOptions, LoopRequest, SpinTime, Team, ThreadConfig, ThreadSource,
 };
 use crate::schedule::Cost;
-use crate::sync::{lock, model, spawn, unexplored, Condvar, Mutex, Thread};
+use crate::sync::atomic::Ordering::AcqRel;
+use crate::sync::{
+    allow_stale_loads, block_on, let_others_run, model, spawn, unexplored, wake_all, AtomicUsize,
+    Thread,
+};
 use crate::sys::thread::{Options, SignalMask};
 
 /// Plain memory, which loom watches for unordered accesses.
@@ -38,19 +42,17 @@ impl Counters {
 }
 
 /// Blocks each arrival until all have come, so a worker that is never woken is a deadlock.
-pub(crate) struct Meeting(Mutex<usize>, Condvar);
+pub(crate) struct Meeting(AtomicUsize);
 
 impl Meeting {
     pub(crate) fn of(threads: usize) -> Self {
-        Self(Mutex::new(threads), Condvar::new())
+        Self(AtomicUsize::new(threads))
     }
 
     pub(crate) fn arrive(&self) {
-        let mut missing = lock(&self.0);
-        *missing -= 1;
-        self.1.notify_all();
-        while *missing > 0 {
-            missing = self.1.wait(missing).unwrap();
+        match self.0.fetch_sub(1, AcqRel) {
+            1 => wake_all(self),
+            _ => block_on(self, false),
         }
     }
 }
@@ -178,7 +180,7 @@ pub(super) fn on_team(
     preemptions: usize,
     build: fn() -> Arc<Team>,
     warm_up: usize,
-    body: fn(&Arc<Team>),
+    body: impl Fn(&Arc<Team>) + Send + Sync + 'static,
 ) {
     model(preemptions, move || {
         let team = unexplored(|| {
@@ -191,12 +193,25 @@ pub(super) fn on_team(
     });
 }
 
+/// The same, for a model that would be too large if loads could see stale values.
+pub(super) fn on_team_without_stale_loads(
+    preemptions: usize,
+    build: fn() -> Arc<Team>,
+    warm_up: usize,
+    body: fn(&Arc<Team>),
+) {
+    on_team(preemptions, build, warm_up, move |team| {
+        allow_stale_loads(false);
+        body(team);
+    });
+}
+
 /// Starts the team's workers, and lets them all fall asleep, with none left watching.
 pub(super) fn asleep(team: Arc<Team>) -> Arc<Team> {
     count(&team, PARTITIONED, 2);
     let sleep = &team.0.sleep;
     while sleep.sleepers(sleep.workers()).count() < sleep.workers().len() || !sleep.begin_watch() {
-        loom::thread::yield_now();
+        let_others_run();
     }
     sleep.end_watch();
     team

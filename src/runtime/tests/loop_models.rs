@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::fixtures::*;
 use crate::runtime::{Team, ThreadSource};
 use crate::schedule::Cost;
-use crate::sync::{model, unexplored};
+use crate::sync::{end_timed_sleeps, let_others_run, model, unexplored};
 
 fn pair() -> Arc<Team> {
     team(2, 2)
@@ -27,7 +27,7 @@ fn a_job_is_published_joined_and_finished() {
 
 #[test]
 fn a_worker_that_is_late_for_one_job_takes_nothing_of_the_next_by_its_partition() {
-    on_team(1, pair, 0, |team| {
+    on_team_without_stale_loads(3, pair, 0, |team| {
         count(team, PARTITIONED, 2);
         count(team, PARTITIONED, 4);
     });
@@ -40,7 +40,21 @@ fn each_item_is_claimed_or_stolen_once() {
 
 #[test]
 fn a_worker_that_is_going_to_sleep_is_woken() {
-    on_team(2, pair, 1, |team| meet(team, PARTITIONED, 2));
+    on_team_without_stale_loads(3, pair, 1, |team| meet(team, PARTITIONED, 2));
+}
+
+#[test]
+fn a_short_loop_that_starts_as_the_watch_ends_gets_a_worker() {
+    fn watched() -> Arc<Team> {
+        let team = asleep(team(2, 1));
+        count(&team, SHORT, 2);
+        let_others_run();
+        team
+    }
+    on_team(2, watched, 0, |team| {
+        end_timed_sleeps();
+        meet(team, SHORT, 2);
+    });
 }
 
 #[test]
@@ -55,7 +69,7 @@ fn a_worker_that_is_going_to_sleep_is_stopped() {
 #[test]
 fn a_woken_worker_wakes_the_next() {
     on_team(
-        2,
+        1,
         || asleep(team(3, 3)),
         0,
         |team| meet(team, PARTITIONED, 3),
@@ -64,7 +78,7 @@ fn a_woken_worker_wakes_the_next() {
 
 #[test]
 fn oversubscribed_workers_come_to_a_job_that_lasts() {
-    on_team(
+    on_team_without_stale_loads(
         1,
         || asleep(team(3, 1)),
         0,
@@ -106,13 +120,13 @@ fn a_second_caller_gets_a_second_worker() {
         meet(team, form, 2);
         unexplored(|| (ending.arrive(), other.join()));
     }
-    on_team(1, || team(3, 3), 0, |team| beside_a_long_job(team, SECOND));
-    on_team(1, || team(3, 3), 0, |team| beside_a_long_job(team, EXTRA));
+    on_team_without_stale_loads(1, || team(3, 3), 0, |team| beside_a_long_job(team, SECOND));
+    on_team_without_stale_loads(1, || team(3, 3), 0, |team| beside_a_long_job(team, EXTRA));
 }
 
 #[test]
 fn callers_in_extra_slots_do_not_hide_each_others_loops() {
-    on_team(
+    on_team_without_stale_loads(
         1,
         || asleep(pair()),
         0,
@@ -137,14 +151,14 @@ fn a_panic_ends_the_job_and_not_the_next() {
         assert_eq!(payload.downcast_ref(), Some(&2_usize));
         unexplored(|| count(team, form, 2));
     }
-    on_team(2, pair, 0, |team| panic_in(team, PARTITIONED));
-    on_team(2, pair, 0, |team| panic_in(team, SHORT));
+    on_team_without_stale_loads(2, pair, 0, |team| panic_in(team, PARTITIONED));
+    on_team_without_stale_loads(2, pair, 0, |team| panic_in(team, SHORT));
 }
 
 #[test]
 fn a_borrowed_worker_that_is_leaving_is_asked_for_again() {
-    on_team(1, borrowing_team, 1, |team| meet(team, PARTITIONED, 2));
-    on_team(1, borrowing_team, 1, |team| meet(team, SHORT, 2));
+    on_team_without_stale_loads(2, borrowing_team, 1, |team| meet(team, PARTITIONED, 2));
+    on_team_without_stale_loads(2, borrowing_team, 1, |team| meet(team, SHORT, 2));
 }
 
 #[test]
@@ -174,7 +188,7 @@ fn a_worker_that_is_going_to_sleep_comes_to_a_short_loop_that_lasts() {
 
 #[test]
 fn the_next_worker_stands_in_for_one_that_was_refused() {
-    on_team(
+    on_team_without_stale_loads(
         1,
         || named_team("refused", 3, 3),
         1,

@@ -7,6 +7,7 @@ use super::fixtures::{in_thread, team, Counters};
 use crate::runtime::deque::{Deque, Verdict};
 use crate::runtime::job_table::{LoopJob, LoopSlot};
 use crate::runtime::latch::Latch;
+use crate::runtime::members::Members;
 use crate::runtime::sleep::{Reason, Sleep};
 use crate::runtime::Team;
 use crate::schedule::{Cursor, Partition};
@@ -271,6 +272,16 @@ fn no_thief_examines_a_frame_after_its_owner_has_popped_it() {
     race(build, pop, examine, |_, (), seen| {
         assert!(matches!(seen, None | Some(0)))
     });
+}
+
+#[test]
+fn a_caps_last_vacancy_goes_to_one_thread() {
+    race(
+        || Members::new(None, 2, 0),
+        |members| members.admit(1),
+        |members| members.admit(2),
+        |_, first, second| assert!(first != second),
+    );
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn in_task(team: &Team, body: impl FnOnce()) {
 
 #[test]
 fn each_half_runs_once_and_its_writes_reach_the_caller() {
-    on_team(3, pair, 0, |team| {
+    on_team(2, pair, 0, |team| {
         let counters = Counters::new(2);
         in_task(team, || _ = join(|| counters.bump(0), || counters.bump(1)));
         counters.check();
@@ -43,15 +43,15 @@ fn a_worker_that_is_going_to_sleep_takes_the_half_that_the_other_waits_for() {
         let meeting = Meeting::of(2);
         in_task(team, || _ = join(|| meeting.arrive(), || meeting.arrive()));
     }
-    on_team(2, pair, 1, halves_meet);
-    on_team(2, || asleep(pair()), 0, halves_meet);
-    on_team(1, || asleep(team(2, 1)), 0, halves_meet);
-    on_team(1, borrowing_team, 1, halves_meet);
+    on_team_without_stale_loads(2, pair, 1, halves_meet);
+    on_team_without_stale_loads(2, || asleep(pair()), 0, halves_meet);
+    on_team_without_stale_loads(1, || asleep(team(2, 1)), 0, halves_meet);
+    on_team_without_stale_loads(1, borrowing_team, 1, halves_meet);
 }
 
 #[test]
 fn a_waiter_runs_the_descendants_of_its_stolen_half() {
-    on_team(1, pair, 0, |team| {
+    on_team_without_stale_loads(1, pair, 0, |team| {
         let [stolen, inner] = [(); 2].map(|()| Meeting::of(2));
         let second = || {
             stolen.arrive();
@@ -63,7 +63,7 @@ fn a_waiter_runs_the_descendants_of_its_stolen_half() {
 
 #[test]
 fn a_waiter_that_holds_a_lock_runs_no_other_task() {
-    on_team(1, pair, 0, |team| {
+    on_team_without_stale_loads(1, pair, 0, |team| {
         let (held, stolen) = (Mutex::new(()), Meeting::of(2));
         in_task(team, || {
             scope(|scope| {
@@ -81,7 +81,7 @@ fn a_waiter_that_holds_a_lock_runs_no_other_task() {
 
 #[test]
 fn a_scope_ends_after_the_tasks_that_its_tasks_spawn() {
-    on_team(2, pair, 0, |team| {
+    on_team_without_stale_loads(2, pair, 0, |team| {
         let counters = Counters::new(2);
         in_task(team, || {
             scope(|scope| {
@@ -97,7 +97,7 @@ fn a_scope_ends_after_the_tasks_that_its_tasks_spawn() {
 
 #[test]
 fn a_task_is_found_in_a_scope_that_a_thief_has_passed_as_empty() {
-    on_team(2, pair, 0, |team| {
+    on_team_without_stale_loads(2, pair, 0, |team| {
         let meeting = Meeting::of(2);
         in_task(team, || {
             scope(|scope| {

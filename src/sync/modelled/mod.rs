@@ -1,13 +1,19 @@
 //! loom's primitives. Time stands still, so that each execution can be replayed.
 
-use std::io;
+mod atomics;
+mod waits;
 
-pub(crate) use loom::sync::atomic::{
-    self, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize,
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use atomics::{
+    allow_stale_loads, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize,
 };
+pub(crate) use loom::sync::atomic;
 pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
 
-pub(super) use super::futex::emulated::Futex;
+pub(super) use waits::Futex;
+pub(crate) use waits::{block_on, end_timed_sleeps, let_others_run, wake_all};
 
 macro_rules! const_unless_loom {
     ($($function:tt)*) => { $($function)* };
@@ -35,7 +41,10 @@ pub(crate) const HAS_CLOCK: bool = false;
 pub(crate) use loom::hint::spin_loop;
 pub(crate) use loom::thread::yield_now;
 
-pub(crate) struct Thread(loom::thread::JoinHandle<()>);
+pub(crate) struct Thread {
+    handle: loom::thread::JoinHandle<()>,
+    ended: Arc<OnceLock<()>>,
+}
 
 /// It refuses the first worker of a team that is named `refused`.
 pub(crate) fn spawn_worker(
@@ -51,12 +60,24 @@ pub(crate) fn spawn_worker(
 
 pub(crate) fn spawn(body: Box<dyn FnOnce() + Send>) -> io::Result<Thread> {
     let builder = loom::thread::Builder::new().stack_size(1 << 16);
-    builder.spawn(body).map(Thread)
+    let ended = Arc::new(OnceLock::new());
+    let theirs = ended.clone();
+    waits::count_new_thread();
+    let handle = builder.spawn(move || {
+        body();
+        theirs.set(()).unwrap();
+        wake_all(&*theirs);
+        waits::count_ended_thread();
+    })?;
+    Ok(Thread { handle, ended })
 }
 
 impl Thread {
     pub(crate) fn join(self) {
-        self.0.join().unwrap();
+        if self.ended.get().is_none() {
+            block_on(&*self.ended, false);
+        }
+        self.handle.join().unwrap();
     }
 }
 
@@ -65,8 +86,10 @@ pub(crate) fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static)
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 10_000;
-    let body = std::sync::Arc::new(body);
+    let body = Arc::new(body);
     builder.check(move || {
+        waits::begin_execution();
+        allow_stale_loads(true);
         // loom's first thread has too small a stack to unwind on.
         let body = body.clone();
         spawn(Box::new(move || body())).unwrap().join();
