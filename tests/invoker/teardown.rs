@@ -69,6 +69,8 @@ forkpool::timed_fn! {
         setup {
             let bytes = vec![0; size];
         }
+        // The caller must have seen the set-up end, or its deadline would start after the stop.
+        std::thread::sleep(BRIEF * 5);
         stop_the_caller_for(LONGER);
         std::thread::sleep(work);
         (0..records).for_each(|_| log::error!(target: "kernels", "a record"));
@@ -83,7 +85,8 @@ forkpool::timed_fn! {
 
     fn note_and_sleep(note: PathBuf) -> Result<(), ()> {
         Note::write(&note, &[std::process::id()]);
-        std::thread::sleep(BRIEF * 10);
+        // In steps, so that some are still to come after a suspension.
+        (0..10).for_each(|_| std::thread::sleep(BRIEF));
         Ok(())
     }
 }
@@ -133,7 +136,7 @@ isolated! {
 
     fn a_stopped_caller_does_not_excuse_a_late_function() {
         in_child(|| {
-            let outcome = Invoker::new().call(reply_unheard, &(8, 0, TIMEOUT + BRIEF * 13), TIMEOUT);
+            let outcome = Invoker::new().call(reply_unheard, &(8, 0, TIMEOUT + BRIEF * 5), TIMEOUT);
             matched!(outcome, Err(CallError::Timeout));
         });
     }
@@ -142,6 +145,7 @@ isolated! {
         let note = Note::new();
         let caller = fork(|| _ = Invoker::new().call(note_and_sleep, &note.0, TIMEOUT).unwrap());
         let both = [note.read()[0], caller.0 as u32];
+        std::thread::sleep(BRIEF * 3);
         // The worker is gone if this process was held up for the whole call.
         _ = both.map(|pid| unsafe { libc::kill(pid as i32, libc::SIGSTOP) });
         std::thread::sleep(LONGER);
