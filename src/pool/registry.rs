@@ -67,7 +67,7 @@ impl Registry {
     }
 
     /// The use of the current team, which `build` makes if there is none.
-    pub(super) fn lease(self: &Arc<Self>, build: impl FnOnce() -> Team) -> SlotLease<'_> {
+    pub(super) fn lease<'a>(self: &'a Arc<Self>, build: impl FnOnce() -> Team) -> SlotLease<'a> {
         let take_any = || (0..FIXED_SLOTS).find_map(|slot| self.take(slot));
         take_any().unwrap_or_else(|| {
             let mut state = lock(&self.state);
