@@ -35,6 +35,8 @@ pub(super) enum Verdict<T> {
     Skip,
     /// The search ends here.
     Found(T),
+    /// The same, and the frame has no more work.
+    Emptied(T),
 }
 
 fn new_buffer(capacity: usize) -> Buffer {
@@ -166,6 +168,10 @@ impl Deque {
                 Verdict::Exhausted => (),
                 Verdict::Skip => first_with_work = first_with_work.min(position),
                 Verdict::Found(found) => break Some(found),
+                Verdict::Emptied(found) => {
+                    position += 1;
+                    break Some(found);
+                }
             }
             position += 1;
         };

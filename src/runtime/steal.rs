@@ -149,10 +149,15 @@ impl<'a> Thief<'a> {
             }
             frame.latch.increment();
             frame.visited.store(true, Relaxed);
-            Verdict::Found(Visit {
+            let has_work = has_work();
+            let visit = Visit {
                 frame: pointer,
-                has_more: pending > 1 || has_work(),
-            })
+                has_more: pending > 1 || has_work,
+            };
+            match has_work {
+                true => Verdict::Found(visit),
+                false => Verdict::Emptied(visit),
+            }
         })
     }
 }
