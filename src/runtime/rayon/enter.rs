@@ -2,7 +2,7 @@
 
 use super::attachment::Attachment;
 use super::workers::Workers;
-use crate::runtime::context::{Context, Member};
+use crate::runtime::context::{run_serially, Context, Member};
 use crate::runtime::job_queues::Holder;
 use crate::runtime::spin::Spinner;
 use crate::runtime::tasks;
@@ -51,7 +51,8 @@ impl Workers {
         }
         let stand_in = self.without_threads.as_ref();
         let _only_caller = stand_in.filter(|_| self.guard().holds()).map(lock);
-        Attachment::new(self, None).during(task)
+        // Serial, or a `join` would go to the team that the thread was working for until now.
+        Attachment::new(self, None).during(|| run_serially(task))
     }
 
     /// The worker that shares index 0 is often about to let go, so this waits a little for that: no

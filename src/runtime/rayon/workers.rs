@@ -66,14 +66,17 @@ impl Workers {
                 false => cores + 1,
             },
             spin: SpinTime {
-                longest: SPIN_TIME,
+                // Rayon's users expect its idle threads to cost as little as rayon's own.
+                longest: SPIN_TIME / 8,
                 shortest: SHORT_SPIN_TIME,
             },
             source: ThreadSource::Started,
             guard: ForkGuard::new(),
         };
+        // Slot 0 has one user at a time, and a resident never lets go of it.
+        let shares_first_index = settings.caller_works && !has_resident;
         let mut shared = Shared::new(config);
-        shared.queues = Some(Box::new(JobQueues::new(count, settings.caller_works)));
+        shared.queues = Some(Box::new(JobQueues::new(count, shares_first_index)));
         Self {
             settings,
             shared: Arc::new(shared),
