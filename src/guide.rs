@@ -48,6 +48,8 @@ pages! {
     c_library = "c-library.md";
     /// Forks under Python, GNU OpenMP, and writing an extension.
     python = "python.md";
+    /// Making unchanged rayon programs fork-safe.
+    rayon = "rayon.md";
     /// What was run where.
     platforms = "platforms.md";
     /// Limits, features, and the compatibility promise.
