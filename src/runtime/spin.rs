@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use crate::schedule::tuning::{NAP_TIMES, YIELD_INTERVAL};
+use crate::schedule::tuning::{NAP_TIMES, PAUSES_PER_READING, YIELD_INTERVAL};
 use crate::sync::{spin_loop, yield_now, Moment, HAS_CLOCK};
-
-/// A poll should not wait for the clock, so that is read only after this many pauses.
-const PAUSES_PER_READING: u32 = 4;
 
 /// The pauses between one thread's polls, and the time that they have taken.
 pub(super) struct Spinner {

@@ -7,11 +7,12 @@ use super::deque::{Deque, Verdict};
 use super::frame::Frame;
 use super::latch::Latch;
 use super::members::Members;
+use crate::schedule::tuning::{SPIN_TIME, STEAL_DELAY};
 use crate::schedule::Victims;
 use crate::sync::atomic::Ordering::Relaxed;
 
-/// A thorough look reads every deque, so a spinning thread makes few.
-const REFUSALS_PER_THOROUGH_LOOK: usize = 256;
+/// A thorough look reads every deque, so a thread makes only about one in each spin time.
+const REFUSALS_PER_THOROUGH_LOOK: usize = (SPIN_TIME / STEAL_DELAY) as usize;
 
 /// A frame that this thread has been counted in, and must now run.
 #[must_use]

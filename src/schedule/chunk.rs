@@ -5,12 +5,11 @@
 
 use std::ops::Range;
 
-use super::tuning::{ALIGNMENT, GROWTH, LONGEST_RUN, MEASURABLE, RUNS_PER_SHARE, RUN_TIME};
+use super::tuning::{
+    ALIGNMENT, GROWTH, LAST_PART, LONGEST_RUN, MEASURABLE, RUNS_PER_SHARE, RUN_TIME,
+};
 use super::Cost;
 use crate::sync::Moment;
-
-/// A run takes half of what is left, down to a quarter of a run or a share.
-const QUARTERS: usize = 4;
 
 /// One thread's run length in one share.
 ///
@@ -37,7 +36,7 @@ impl ChunkSize {
     #[inline]
     pub(crate) fn is_worth_timing(items: usize, expected: Option<Cost>) -> bool {
         expected.map_or(true, |cost| {
-            cost.time_for(items) > QUARTERS as u64 * RUN_TIME
+            cost.time_for(items) > LAST_PART as u64 * RUN_TIME
         })
     }
 
@@ -51,7 +50,7 @@ impl ChunkSize {
             length,
             expected,
             coarse: items / RUNS_PER_SHARE,
-            last: items.min(length) / QUARTERS,
+            last: items.min(length) / LAST_PART,
             items: 0,
             since: now.unwrap_or(Moment::NEVER),
             due: if now.is_some() { 1 } else { usize::MAX },

@@ -1,6 +1,6 @@
 //! Every tuned constant of the scheduler, with its reason. Times are in nanoseconds.
 //!
-//! None of them decides which items run, or whether a call ends; only how fast.
+//! None of them decides which items run, or whether a call ends.
 
 /// A loop takes one thread for each such span of work. Handing work to another core and hearing
 /// back costs about half of it, so a shorter loop is quickest on its caller alone.
@@ -9,6 +9,10 @@ pub(crate) const WORK_PER_THREAD: u64 = 1_100;
 /// How long a run should take. It cannot be stolen, so it is just long enough to make the claim, the
 /// clock reading and the break in the loop cost about 1%.
 pub(crate) const RUN_TIME: u64 = 3_000;
+
+/// Runs are halved down to one part in this many of a share or a run. Smaller ones would cost more in
+/// claims than they could save in balance.
+pub(crate) const LAST_PART: usize = 4;
 
 /// A large share is cut into only this many runs, since a claim also waits for the loop's stores.
 pub(crate) const RUNS_PER_SHARE: usize = 128;
@@ -46,6 +50,9 @@ pub(crate) const VICTIMS: usize = 4;
 /// their estimate. The wait between back-to-back loops is shorter, and so sees neither.
 pub(crate) const YIELD_INTERVAL: u64 = 8_000;
 
+/// A poll should not wait for the clock, so a spinning thread reads that only after this many pauses.
+pub(crate) const PAUSES_PER_READING: u32 = 4;
+
 /// How long an idle thread spins by default: a few times what it takes to sleep and be woken.
 pub(crate) const SPIN_TIME: u64 = 200_000;
 
@@ -59,3 +66,7 @@ pub(crate) const NAP_TIMES: [u64; 2] = [100_000, 1_000_000];
 /// This many threads share a word of the sleepers' list, and a completion counter. One thread can
 /// wake the rest of a group in about the time that a wake-up takes to arrive.
 pub(crate) const GROUP_SIZE: usize = 16;
+
+/// Reading the floating-point mode is a third of a join's cost. So a join that lies inside this many
+/// calls on its thread takes the mode that an earlier join of the same task has read.
+pub(crate) const EXACT_MODE_DEPTH: usize = 6;

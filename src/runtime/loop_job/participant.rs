@@ -7,7 +7,7 @@ use crate::fork::ForkGuard;
 use crate::runtime::job_table::{LoopJob, LoopSlot};
 use crate::runtime::loop_body::{LoopBody, Thread};
 use crate::runtime::panic::run_task;
-use crate::schedule::tuning::PATIENT_LOOKS;
+use crate::schedule::tuning::{LAST_PART, PATIENT_LOOKS};
 use crate::schedule::{ChunkSize, Claims, Cost, Victims};
 use crate::sync::Moment;
 
@@ -41,7 +41,7 @@ pub(super) fn find_victim(
     let likely = (slot.invited().len() + 1).clamp(2, job.width);
     let is_patient = !thorough && looks <= PATIENT_LOOKS;
     let spared = if is_patient {
-        job.partition.share_size().0 / 4
+        job.partition.share_size().0 / LAST_PART
     } else {
         0
     };

@@ -9,10 +9,7 @@ use crate::runtime::context::{float_mode, Context, Member};
 use crate::runtime::frame::{Frame, FrameKind};
 use crate::runtime::panic::{discard, run_task, Panic};
 use crate::runtime::wait::wait_for_visitors;
-
-/// Reading the floating-point mode costs as much as the rest of a join. So a join that lies inside
-/// this many calls on its thread takes the mode that an earlier join of the same task has read.
-const EXACT_MODE_DEPTH: usize = 6;
+use crate::schedule::tuning::EXACT_MODE_DEPTH;
 
 /// The second closure. Whoever runs it takes it out: the one visitor, or else the owner.
 #[repr(C)]

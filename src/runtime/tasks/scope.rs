@@ -86,6 +86,10 @@ impl TaskScope {
         scope.open();
         let result = scope.catch(|| body(&scope));
         scope.close();
+        debug_assert!(
+            member.is_none() || scope.frame.latch.is_done(),
+            "a visitor outlives its scope"
+        );
         match (scope.panic.take(), result) {
             (Ok(()), Some(result)) => result,
             (panic, result) => {
