@@ -130,3 +130,14 @@ fn the_caller_of_a_nested_loop_helps_with_a_workers_item() {
         .unwrap();
     });
 }
+
+#[test]
+fn a_scope_waits_for_a_visitor_that_came_as_its_last_task_was_taken() {
+    on_team_without_stale_loads(3, pair, 0, |team| {
+        let counters = Counters::new(1);
+        in_task(team, || {
+            scope(|scope| scope.spawn(|_| _ = counters.bump(0)))
+        });
+        counters.check();
+    });
+}
