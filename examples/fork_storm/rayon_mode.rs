@@ -52,9 +52,9 @@ fn call(random: &mut Random) {
     let range = random.pick(2..=500);
     let (sleeper, nap) = (random.pick(0..=2 * range), random.time(1_000));
     let extra = move |index| {
-        (index == sleeper)
-            .then(|| std::thread::sleep(nap))
-            .unwrap_or(())
+        if index == sleeper {
+            std::thread::sleep(nap);
+        }
     };
     let kind = random.pick(0..=4);
     let work = move || match kind {

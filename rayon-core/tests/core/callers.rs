@@ -108,7 +108,7 @@ isolated! {
             |builder| builder.start_handler(|_| ()).build_global(),
             |builder| builder.exit_handler(|_| ()).build_global(),
             |builder| {
-                let spawn = |thread: rayon::ThreadBuilder| Ok(drop(thread::spawn(|| thread.run())));
+                let spawn = |thread: rayon::ThreadBuilder| thread::Builder::new().spawn(|| thread.run()).map(drop);
                 builder.spawn_handler(spawn).build_global()
             },
         ];
