@@ -101,6 +101,8 @@ isolated! {
             unsafe { libc::alarm(170) };
             let count = || {
                 let mappings = std::fs::read_to_string("/proc/self/maps").unwrap().lines().count();
+                // musl's allocator keeps a number of mappings that varies.
+                let mappings = mappings * usize::from(cfg!(target_env = "gnu"));
                 let counts = (children().len(), descriptors(std::process::id()).len(), mappings);
                 (counts, LIVE.load(Relaxed))
             };

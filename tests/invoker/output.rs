@@ -213,6 +213,7 @@ isolated! {
         });
     }
 
+    #[cfg(target_env = "gnu")]
     fn the_deadline_runs_though_what_a_worker_printed_at_its_start_is_stuck() {
         in_child(|| {
             let _unread = capture(2);

@@ -26,6 +26,11 @@ fn default_count() -> usize {
 }
 
 fn load(library: &std::ffi::CStr) -> Option<*mut libc::c_void> {
+    // gVisor has no such file, and without it the runtimes do not bind.
+    if std::fs::read("/sys/devices/system/cpu/cpu0/topology/thread_siblings_list").is_err() {
+        note_skipped("a test of OpenMP's binding: it needs the processors' topology");
+        return None;
+    }
     // SAFETY: the name is a C string, and the library is an OpenMP runtime.
     let handle = unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_NOW) };
     if handle.is_null() {

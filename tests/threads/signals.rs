@@ -61,6 +61,9 @@ isolated! {
         assert!(![libc::SIGSEGV, libc::SIGPROF].iter().any(|signal| usual[0].contains(signal)));
         // The C library blocks everything on the main thread while that starts this one.
         let status = || std::fs::read_to_string("/proc/self/status").unwrap();
+        if !status().contains("SigBlk:") {
+            return note_skipped("a test of signal masks: `/proc` does not show the main thread's");
+        }
         wait_until("the main thread blocks nothing", || !status().contains("SigBlk:\tf"));
         set_thread_count(3).unwrap();
         assert_eq!(on_thread_that_blocks_all(|| on_workers(global(), blocked_signals)), usual);
