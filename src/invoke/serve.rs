@@ -51,7 +51,7 @@ impl<'a> Stopwatch<'a> {
 
     /// Runs the part of a function that follows its `setup` block.
     pub fn time<O: Wire, E: Wire>(&mut self, body: impl FnOnce() -> Result<O, E>) -> Result<O, E> {
-        self.report(SETUP_ENDED);
+        self.link.inspect(|link| link.report_urgently(SETUP_ENDED));
         self.start(|this| this.stop_after(body))
     }
 

@@ -45,6 +45,17 @@ forkpool::timed_fn! {
         Ok(())
     }
 
+    fn flood_after_logging_in_setup(_input: ()) -> Result<(), ()> {
+        setup {
+            log::warn!(target: "kernels", "keeps the caller in its logger");
+            std::thread::sleep(BRIEF);
+            log::warn!(target: "kernels", "lies before the end of the set-up");
+        }
+        loop {
+            eprint!("{:10000}", "");
+        }
+    }
+
     fn flood(fd: i32) -> Result<(), ()> {
         let mut stream = unsafe { File::from_raw_fd(fd) };
         loop {
@@ -194,6 +205,19 @@ isolated! {
             let mut shown = [0; 6];
             unsafe { File::from_raw_fd(master) }.read_exact(&mut shown).unwrap();
             assert_eq!(&shown, b"0\r\n1\r\n");
+        });
+    }
+
+    fn the_deadline_starts_after_a_setup_even_if_the_output_that_follows_is_stalled() {
+        in_child(|| {
+            record(LevelFilter::Warn, BRIEF * 5);
+            let _unread = capture(2);
+            unsafe {
+                assert!(libc::fcntl(2, libc::F_SETPIPE_SZ, 4096) > 0);
+                libc::alarm(20);
+            }
+            let outcome = Invoker::new().call(flood_after_logging_in_setup, &(), BRIEF * 30);
+            matched!(outcome, Err(CallError::Timeout));
         });
     }
 

@@ -49,10 +49,12 @@ pub(crate) enum FrameKind {
     ThreadShare,
     /// With descriptors, a worker's spool. Otherwise it concerns only the spool's reader.
     Spool,
+    /// From the worker: a message that does not wait for its output to be passed on.
+    Urgent,
 }
 
 impl FrameKind {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Hello,
         Self::Call,
         Self::Message,
@@ -60,6 +62,7 @@ impl FrameKind {
         Self::Panic,
         Self::ThreadShare,
         Self::Spool,
+        Self::Urgent,
     ];
 }
 

@@ -74,6 +74,15 @@ impl Link {
             .expect("a report is small");
     }
 
+    /// Sends a report that starts a deadline. The parent reads it even while our output is stalled.
+    pub(crate) fn report_urgently(&self, tag: &u8) {
+        self.leave_if_forked();
+        self.stdout.flush();
+        Encoder::of(tag)
+            .and_then(|report| self.sender.send(FrameKind::Urgent, &report, &[]))
+            .expect("a report is small");
+    }
+
     /// Waits for the caller's next message.
     #[cfg_attr(not(feature = "loader"), allow(dead_code))]
     pub(crate) fn receive(&mut self) -> Message {

@@ -12,9 +12,9 @@ use crate::sys::process::child::Status;
 use crate::sys::process::poll::PollFd;
 use crate::sys::process::socket::Blocking;
 
-/// The most reads in the last look at a deadline. They empty a full socket, and the bound keeps a
+/// The most reads in one search for a message. They empty a full socket, and the bound keeps a
 /// worker that floods it from putting the deadline off.
-const LAST_READS: usize = 32;
+const SEARCH_READS: usize = 32;
 
 impl Worker {
     /// What to poll for this worker: its channel, its standard error and its pidfd.
@@ -73,7 +73,7 @@ impl Worker {
             return;
         }
         if channel.is_readable() && !self.is_held {
-            self.is_held = true;
+            (self.is_held, self.may_hold_urgent) = (true, true);
             if stderr.is_ready() || self.stderr.is_backed_up() {
                 self.stderr.catch_up();
             }
@@ -82,7 +82,10 @@ impl Worker {
         }
         if self.is_held && !self.stderr.is_backed_up() {
             self.is_held = false;
-            self.receive();
+            // After a search, the reader may still have whole frames, and those come first.
+            if self.read_ahead.is_empty() {
+                self.receive();
+            }
         } else if channel.is_readable() && self.is_starting() {
             self.receive();
         }
@@ -127,23 +130,35 @@ impl Worker {
     pub(in crate::process::parent) fn has_event_at_hand(&mut self) -> bool {
         self.stderr.catch_up();
         self.is_held = self.stderr.is_backed_up();
+        !self.holds_back() && self.read_ahead_to_message() || !self.is_live()
+    }
+
+    /// Reads past log records, and says whether a message now ends `read_ahead`.
+    fn read_ahead_to_message(&mut self) -> bool {
         let mut reads = 0;
-        while self.is_live() && !self.holds_back() && !self.has_read_ahead_to_event() {
+        while (self.read_ahead.back()).map_or(true, |(kind, _)| *kind == FrameKind::Log) {
             match self.reader.next() {
                 Ok(Some((FrameKind::Panic, message))) => {
                     self.panic = message.body.finish().unwrap_or_default()
                 }
                 Ok(Some(frame)) => self.read_ahead.push_back(frame),
-                Ok(None) if reads < LAST_READS && self.receive() => reads += 1,
+                Ok(None) if reads < SEARCH_READS && self.receive() && self.is_live() => reads += 1,
                 Ok(None) => return false,
-                Err(error) => self.fail(Failure::Broken(error)),
+                Err(error) => {
+                    self.fail(Failure::Broken(error));
+                    return false;
+                }
             }
         }
-        !self.is_live() || !self.holds_back()
+        true
     }
 
-    fn has_read_ahead_to_event(&self) -> bool {
-        (self.read_ahead.back()).is_some_and(|(kind, _)| *kind != FrameKind::Log)
+    /// The next message among the frames that are held back, if it is urgent. One search is enough:
+    /// if the output that holds them was printed after such a message, that is in the socket by now.
+    fn take_urgent(&mut self) -> Option<Message> {
+        let is_found = std::mem::take(&mut self.may_hold_urgent) && self.read_ahead_to_message();
+        let is_urgent = is_found && matches!(self.read_ahead.back(), Some((FrameKind::Urgent, _)));
+        Some(is_urgent.then(|| self.read_ahead.pop_back())??.1)
     }
 
     /// The next event that needs no waiting. The logger may be slow, so this also returns, with
@@ -155,7 +170,10 @@ impl Worker {
         let is_over = |deadline: Option<Instant>| deadline.is_some_and(|at| Instant::now() >= at);
         while self.is_live() {
             if self.holds_back() {
-                return Ok(None);
+                match self.take_urgent() {
+                    None if !self.is_live() => break,
+                    urgent => return Ok(urgent.map(Event::Message)),
+                }
             }
             let frame = (self.read_ahead.pop_front())
                 .map_or_else(|| self.reader.next(), |frame| Ok(Some(frame)));
@@ -201,7 +219,9 @@ impl Worker {
                 self.state = WorkerState::Running;
                 return Ok(Some(Event::Ready));
             }
-            (FrameKind::Message, WorkerState::Running) => return Ok(Some(Event::Message(message))),
+            (FrameKind::Message | FrameKind::Urgent, WorkerState::Running) => {
+                return Ok(Some(Event::Message(message)))
+            }
             (FrameKind::Log, _) => log_record::emit(message.body)?,
             (FrameKind::Panic, _) => self.panic = message.body.finish()?,
             _ => return Err(MessageError::malformed("a frame came out of turn")),

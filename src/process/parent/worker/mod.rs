@@ -105,10 +105,12 @@ pub(crate) struct Worker {
     is_open: bool,
     /// Whether the channel has data that we leave unread until earlier output has been passed on.
     is_held: bool,
+    /// Whether that data is yet to be searched for an urgent message.
+    may_hold_urgent: bool,
     /// When `wait` gives up on its next message.
     deadline: Deadline,
     reader: ChannelReader,
-    /// Frames that the last look at a deadline took from `reader`, and that are yet to be handled.
+    /// Frames that a search for a message took from `reader`, and that are yet to be handled.
     read_ahead: VecDeque<(FrameKind, Message)>,
     send_queue: SendQueue,
     spool: SpoolWriter,
@@ -157,6 +159,7 @@ impl Worker {
             channel,
             is_open: true,
             is_held: false,
+            may_hold_urgent: false,
             deadline: Deadline::default(),
             read_ahead: VecDeque::new(),
             reader: ChannelReader::new(config.message_limit),
