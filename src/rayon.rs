@@ -14,6 +14,7 @@ pub use crate::runtime::tasks::Order;
 use crate::fork::{ForkLocal, Generation};
 use crate::pool::{capped_as_child, default_count, stack_size_here, Creator};
 use crate::runtime::context::Context;
+use crate::sync::{lock, Mutex};
 use crate::sys;
 use crate::sys::cpus::CpuSet;
 use crate::sys::thread;
@@ -102,37 +103,62 @@ impl Blueprint {
         count.min(MAX_THREADS)
     }
 
-    /// Starts a team. If a thread is refused, the others end, and the error comes with its index.
+    fn thread_options(&self) -> thread::Options {
+        thread::Options {
+            stack_size: stack_size_here(self.settings.stack_size),
+            cpus: self.cpus(),
+            signal_mask: self.signal_mask,
+            is_joined: false,
+        }
+    }
+
+    fn team(&self, count: usize, has_resident: bool, options: &thread::Options) -> Open {
+        let (settings, cores) = (self.settings.clone(), options.cpus.simultaneous());
+        Open(Arc::new(Workers::new(settings, count, cores, has_resident)))
+    }
+
+    /// Starts a team. If a thread is refused, the others end.
     fn start(
         &self,
         count: usize,
         has_resident: bool,
         name: &mut dyn FnMut(usize) -> Option<String>,
         spawn: &mut dyn FnMut(Worker) -> io::Result<()>,
-    ) -> Result<Open, (usize, io::Error)> {
-        let options = thread::Options {
-            stack_size: stack_size_here(self.settings.stack_size),
-            cpus: self.cpus(),
-            signal_mask: self.signal_mask,
-        };
-        let cores = options.cpus.simultaneous();
-        let team = Open(Arc::new(Workers::new(
-            self.settings.clone(),
-            count,
-            cores,
-            has_resident,
-        )));
+    ) -> io::Result<Open> {
+        let options = self.thread_options();
+        let team = self.team(count, has_resident, &options);
         for index in usize::from(has_resident)..count {
-            let worker = Worker {
+            spawn(Worker {
                 workers: team.0.clone(),
                 index,
                 name: name(index),
                 stack_size: self.settings.stack_size,
                 options: options.clone(),
-            };
-            spawn(worker).map_err(|error| (index, error))?;
+            })?;
         }
         Ok(team)
+    }
+
+    /// Starts a team with a thread for each of `names`. There is no one to report a refusal to, so
+    /// the threads come first, and wait for a team that has as many as the system gave.
+    fn start_in_child(&self, names: &[Option<String>]) -> Open {
+        let options = self.thread_options();
+        let shared = Arc::new(Mutex::new(None::<Arc<Workers>>));
+        let mut unpublished = lock(&shared);
+        let start = |index: &usize| {
+            let (shared, index) = (shared.clone(), *index);
+            let body = Box::new(move || {
+                let workers = lock(&shared).clone();
+                workers.inspect(|workers| workers.run_thread(index));
+            });
+            thread::spawn_worker(names[index].as_deref(), &options, body).is_ok()
+        };
+        let team = match (0..names.len()).take_while(start).count() {
+            0 => self.without_threads(),
+            count => self.team(count, false, &options),
+        };
+        *unpublished = Some(team.0.clone());
+        team
     }
 
     fn without_threads(&self) -> Open {
@@ -143,8 +169,7 @@ impl Blueprint {
 /// A pool, whose threads each forked child starts anew.
 pub struct Pool {
     blueprint: Blueprint,
-    /// The count that was asked for, before any cap for children.
-    count: usize,
+    /// One for each thread that was asked for, before any cap for children.
     names: Vec<Option<String>>,
     /// The team of the process that built the pool. In any other, its calls run inline.
     original: Arc<Workers>,
@@ -179,9 +204,7 @@ impl Pool {
         };
         let team = match must_run_inline() {
             true => blueprint.without_threads(),
-            false => blueprint
-                .start(count, has_resident, &mut name, spawn)
-                .map_err(|refusal| refusal.1)?,
+            false => blueprint.start(count, has_resident, &mut name, spawn)?,
         };
         let original = team.0.clone();
         if has_resident {
@@ -191,7 +214,6 @@ impl Pool {
         current.get_or_init(|| OnceLock::from(team));
         Ok(Self {
             blueprint,
-            count,
             names,
             original,
             current,
@@ -212,18 +234,8 @@ impl Pool {
         if must_run_inline() {
             return &self.original;
         }
-        let start = || {
-            let mut count = capped_as_child(self.count);
-            // There is no one to report a refusal to, so the child makes do with fewer threads.
-            while count > 0 {
-                let name = &mut |index: usize| self.names[index].clone();
-                match self.blueprint.start(count, false, name, &mut Worker::spawn) {
-                    Ok(team) => return team,
-                    Err((started, _)) => count = started,
-                }
-            }
-            self.blueprint.without_threads()
-        };
+        let start =
+            || (self.blueprint).start_in_child(&self.names[..capped_as_child(self.names.len())]);
         &self.current.get_or_init(OnceLock::new).get_or_init(start).0
     }
 }

@@ -207,6 +207,15 @@ fn the_library_stays_after_dlclose_only_if_its_code_may_still_run() {
 }
 
 #[test]
+fn a_plugin_may_destroy_a_handle_while_it_is_loaded_and_unloaded() {
+    let directories = ["plugin-host", "plugin"].map(TestDirectory::new);
+    let host = directories[0].compile("cc", "plugin.c", &["-DHOST", "-ldl"]);
+    let plugin = directories[1].compile("cc", "plugin.c", &["-shared", "-fPIC"]);
+    let printed = printed(command(&host).arg(our_library()).arg(plugin));
+    assert_eq!(printed, "destroyed\nunloaded\n");
+}
+
+#[test]
 fn an_exception_that_leaves_a_task_aborts_with_a_message() {
     let Some(compiler) = need("g++", working("c++", &["--version"])) else {
         return;

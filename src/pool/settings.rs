@@ -119,6 +119,7 @@ impl Settings {
                 stack_size: stack_size_here(self.stack_size),
                 cpus,
                 signal_mask: self.signal_mask.unwrap_or_else(SignalMask::for_workers),
+                is_joined: true,
             },
             prepare: Box::new(prepare),
         })

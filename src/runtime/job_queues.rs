@@ -21,6 +21,8 @@ pub(super) type Job = Box<dyn FnOnce() + Send>;
 pub(super) struct Queue {
     /// Relaxed: it is written under the lock, and only saves taking it.
     len: AtomicUsize,
+    /// Likewise, for those that were added in order.
+    in_order_len: AtomicUsize,
     jobs: Mutex<Jobs>,
 }
 
@@ -32,18 +34,24 @@ struct Jobs {
 }
 
 impl Queue {
-    pub(super) fn push(&self, job: Job) {
+    fn update<R>(&self, change: impl FnOnce(&mut Jobs) -> R) -> R {
         let mut jobs = lock(&self.jobs);
-        jobs.entries.push_back(Some(job));
+        let result = change(&mut jobs);
         self.len.store(jobs.entries.len(), Relaxed);
+        self.in_order_len.store(jobs.in_order.len(), Relaxed);
+        result
+    }
+
+    pub(super) fn push(&self, job: Job) {
+        self.update(|jobs| jobs.entries.push_back(Some(job)));
     }
 
     /// Jobs that are added this way start in order among themselves, whichever end is taken.
     pub(super) fn push_in_order(&self, job: Job) {
-        let mut jobs = lock(&self.jobs);
-        jobs.entries.push_back(None);
-        jobs.in_order.push_back(job);
-        self.len.store(jobs.entries.len(), Relaxed);
+        self.update(|jobs| {
+            jobs.entries.push_back(None);
+            jobs.in_order.push_back(job);
+        });
     }
 
     #[inline]
@@ -61,11 +69,15 @@ impl Queue {
         (self.len() > 0).then(|| self.take(VecDeque::pop_back))?
     }
 
+    /// The oldest of the jobs that were added in order, ahead of any others.
+    pub(super) fn take_in_order(&self) -> Option<Job> {
+        (self.in_order_len.load(Relaxed) > 0).then(|| {
+            self.take(|entries| entries.remove(entries.iter().position(Option::is_none)?))
+        })?
+    }
+
     fn take(&self, pop: fn(&mut VecDeque<Option<Job>>) -> Option<Option<Job>>) -> Option<Job> {
-        let mut jobs = lock(&self.jobs);
-        let entry = pop(&mut jobs.entries)?;
-        self.len.store(jobs.entries.len(), Relaxed);
-        entry.or_else(|| jobs.in_order.pop_front())
+        self.update(|jobs| pop(&mut jobs.entries)?.or_else(|| jobs.in_order.pop_front()))
     }
 }
 
@@ -87,9 +99,8 @@ pub(super) enum Holder {
 
 pub(super) struct JobQueues {
     threads: Box<[Padded<ThreadQueues>]>,
-    /// Jobs whose caller is blocked until they end.
-    pub calls: Padded<Queue>,
-    /// What threads outside the team have spawned.
+    /// What threads outside the team have spawned and, added in order, the calls that they wait for.
+    /// One queue holds both, because a call may depend on a job that was spawned before it.
     pub injected: Padded<Queue>,
     /// Held while a broadcast is queued, so that every thread gets broadcasts in the same order.
     pub broadcasting: Mutex<()>,
@@ -105,7 +116,6 @@ impl JobQueues {
     pub(super) fn new(indices: usize, shares_first_index: bool) -> Self {
         Self {
             threads: (0..indices).map(|_| Padded::default()).collect(),
-            calls: Padded::default(),
             injected: Padded::default(),
             broadcasting: Mutex::default(),
             open: Padded(AtomicUsize::new(1)),
@@ -164,7 +174,7 @@ impl JobQueues {
     /// How many jobs any thread could take.
     #[inline]
     pub(super) fn waiting(&self) -> usize {
-        self.calls.len() + self.injected.len() + self.stealable.load(Relaxed)
+        self.injected.len() + self.stealable.load(Relaxed)
     }
 
     /// The newest job that `worker` has spawned, or else the oldest broadcast to it.
@@ -183,9 +193,14 @@ impl JobQueues {
             stolen.inspect(|_| _ = self.stealable.fetch_sub(1, Relaxed))
         };
         (self.take_local(worker))
-            .or_else(|| self.calls.take_oldest())
             .or_else(|| (self.stealable.load(Relaxed) > 0).then(steal)?)
             .or_else(|| self.injected.take_oldest())
+    }
+
+    /// Whether a queued job could use index 0. A caller that took it would overtake that job.
+    #[inline]
+    pub(super) fn needs_first_index(&self) -> bool {
+        self.has_open_jobs() && self.waiting() + self.of(0).broadcasts.len() > 0
     }
 
     /// Takes a shared index 0, or says who has it. `None` if it is not shared.

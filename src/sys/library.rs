@@ -24,10 +24,10 @@ pub(crate) fn pin_library() {
     PINNED.store(true, Relaxed);
 }
 
-/// Whether this code is part of the main program, which needs no pin. It spares that common case
-/// the dynamic loader's lock and a search of the disk.
+/// Whether this code is known to be part of the main program, and not of a shared library. It takes
+/// no lock.
 #[cfg(target_os = "linux")]
-fn is_in_executable() -> bool {
+pub(super) fn is_in_executable() -> bool {
     #[cfg(target_pointer_width = "32")]
     use libc::Elf32_Phdr as Header;
     #[cfg(target_pointer_width = "64")]
@@ -52,7 +52,7 @@ fn is_in_executable() -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn is_in_executable() -> bool {
+pub(super) fn is_in_executable() -> bool {
     false
 }
 

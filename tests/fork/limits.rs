@@ -8,18 +8,6 @@ use forkpool::{global, set_thread_count, Pool};
 use crate::seccomp::try_refuse;
 use crate::support::*;
 
-/// Sets a soft limit, and returns the one that it replaces.
-fn set_limit(resource: u32, value: libc::rlim_t) -> libc::rlim_t {
-    // SAFETY: all zeroes is a valid limit, and it is valid for the write and the read.
-    unsafe {
-        let mut limit: libc::rlimit = std::mem::zeroed();
-        assert_eq!(libc::getrlimit(resource as _, &mut limit), 0);
-        let old = std::mem::replace(&mut limit.rlim_cur, value);
-        assert_eq!(libc::setrlimit(resource as _, &limit), 0);
-        old
-    }
-}
-
 /// A new cgroup below this process's own, with a quota of one processor.
 fn make_cgroup() -> Option<PathBuf> {
     let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
@@ -101,10 +89,7 @@ isolated! {
         const STACK: usize = 256 << 20;
         in_child(|| {
             let pool = Pool::builder().threads(8).stack_size(STACK).build().unwrap();
-            let pages = fs::read_to_string("/proc/self/statm").unwrap();
-            let pages: usize = pages.split(' ').next().unwrap().parse().unwrap();
-            // SAFETY: `sysconf` takes no pointers.
-            let in_use = pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+            let in_use = address_space_in_use();
             set_limit(libc::RLIMIT_AS as _, (in_use + 2 * STACK + STACK * 3 / 4) as _);
             assert_each_once(&pool, 1000);
             wait_until("all starts are tried", || pool.available_threads() == 3);

@@ -81,6 +81,34 @@ isolated! {
         }
     }
 
+    fn a_call_never_overtakes_a_job_that_was_spawned_before_it() {
+        global(1);
+        let pool = pool(1);
+        for round in 0..200 {
+            // Sometimes the threads are asleep.
+            thread::sleep(std::time::Duration::from_micros(round % 4 * 200));
+            let (sender, receiver) = mpsc::channel();
+            rayon::spawn(move || (0..9).for_each(|item| sender.send(item).unwrap()));
+            assert_eq!(receiver.into_iter().par_bridge().sum::<u32>(), 36);
+
+            let (sender, receiver) = mpsc::channel();
+            pool.spawn(move || sender.send(()).unwrap());
+            assert_eq!(pool.install(move || receiver.try_recv()), Ok(()));
+        }
+    }
+
+    fn a_caller_leaves_index_0_to_a_broadcast_that_waits_for_it() {
+        static RAN: AtomicUsize = AtomicUsize::new(0);
+        global(2);
+        for round in 1..=200 {
+            rayon::spawn_broadcast(|thread| _ = RAN.fetch_add(1 - thread.index(), SeqCst));
+            rayon::scope(|_| {
+                assert!(rayon::current_thread_index() == Some(1) || RAN.load(SeqCst) == round);
+            });
+            wait_until("the broadcast ran", || RAN.load(SeqCst) == round);
+        }
+    }
+
     fn detached_jobs_use_every_thread() {
         static ARRIVED: AtomicUsize = AtomicUsize::new(0);
         global(4);

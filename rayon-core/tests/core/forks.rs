@@ -6,7 +6,9 @@ use std::sync::{mpsc, Arc, LazyLock};
 use rayon::prelude::*;
 use rayon::ThreadPool;
 
-use crate::support::{fork, in_child, isolated, wait_until, Ending};
+use crate::support::{
+    address_space_in_use, fork, in_child, isolated, set_limit, wait_until, Ending,
+};
 use crate::{all_threads_meet, builder, global, pool};
 
 /// The kernel's name for this thread. In a child, std has none for a pool's threads.
@@ -36,6 +38,13 @@ fn for_generations(generations: usize, check: &impl Fn()) {
         in_child(|| for_generations(generations - 1, check));
         check();
     }
+}
+
+const LARGE_STACK: usize = 512 << 20;
+
+fn leave_room_for_large_stacks(count: usize) {
+    let room = count * LARGE_STACK + LARGE_STACK * 3 / 4;
+    set_limit(libc::RLIMIT_AS as _, (address_space_in_use() + room) as _);
 }
 
 isolated! {
@@ -99,6 +108,29 @@ isolated! {
             in_child(|| check([1, 1, 1]));
         });
         check([6, 5, 2]);
+    }
+
+    fn a_child_keeps_the_threads_that_the_system_gives_it() {
+        static STARTED: AtomicUsize = AtomicUsize::new(0);
+        let pool = builder(6)
+            .stack_size(LARGE_STACK)
+            .start_handler(|_| _ = STARTED.fetch_add(1, SeqCst))
+            .build()
+            .unwrap();
+        pool.broadcast(|_| ());
+        in_child(|| {
+            leave_room_for_large_stacks(2);
+            pool.install(|| use_everything(2));
+            assert_eq!(STARTED.load(SeqCst), 6 + 2);
+        });
+    }
+
+    fn pools_that_a_child_can_give_no_thread_may_call_each_other() {
+        let [a, b] = [(); 2].map(|()| builder(1).stack_size(LARGE_STACK).build().unwrap());
+        in_child(|| {
+            leave_room_for_large_stacks(0);
+            assert_eq!(a.install(|| b.install(|| a.install(rayon::current_thread_index))), Some(0));
+        });
     }
 
     fn a_child_runs_none_of_its_parents_queued_jobs() {

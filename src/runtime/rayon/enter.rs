@@ -1,13 +1,13 @@
 //! How a call gets onto one of a pool's threads.
 
 use super::attachment::Attachment;
+use super::stand_in::StandIn;
 use super::workers::Workers;
 use crate::runtime::context::{run_serially, Context, Member};
 use crate::runtime::job_queues::Holder;
 use crate::runtime::spin::Spinner;
 use crate::runtime::tasks;
 use crate::schedule::tuning::YIELD_INTERVAL;
-use crate::sync::lock;
 
 /// `task` as a closure that can be erased without a box. It stores the result, and runs at most once.
 #[inline]
@@ -50,7 +50,9 @@ impl Workers {
             return task();
         }
         let stand_in = self.without_threads.as_ref();
-        let _only_caller = stand_in.filter(|_| self.guard().holds()).map(lock);
+        let _only_caller = stand_in
+            .filter(|_| self.guard().holds())
+            .and_then(StandIn::hold);
         // Serial, or a `join` would go to the team that the thread was working for until now.
         Attachment::new(self, None).during(|| run_serially(task))
     }
@@ -61,6 +63,9 @@ impl Workers {
     fn take_first_index(&self) -> bool {
         let mut spinner = None;
         loop {
+            if self.queues().needs_first_index() {
+                return false;
+            }
             match self.queues().take_first_index(Holder::Caller) {
                 Some(Err(Holder::Worker))
                     if spinner

@@ -8,6 +8,7 @@ mod attachment;
 mod enter;
 mod jobs;
 mod scope;
+mod stand_in;
 mod waiter;
 mod workers;
 

@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
 use std::ptr;
 use std::sync::Arc;
@@ -89,7 +90,9 @@ impl Workers {
     /// Has one of the pool's threads run `task`, and waits. This thread is not one of them.
     pub(super) fn hand_over(&self, task: impl FnOnce() + Send) {
         self.scope(Order::OldestFirst, |scope| {
-            self.queues().calls.push(scope.new_job(|_| task()));
+            self.queues()
+                .injected
+                .push_in_order(scope.new_job(|_| task()));
             self.call_for_worker();
         });
     }
@@ -160,12 +163,14 @@ impl<'scope> Scope<'scope> {
             ScopePointer(self),
             self.outside.as_ref().map(|outside| outside.1.clone()),
         );
+        // The job's frames outlast the decrement, so they must not hold the task's borrows as valid.
+        let task = MaybeUninit::new(task);
         let run = move |workers: &Workers| {
-            // SAFETY: the count keeps the scope alive until the decrement. The parker outlives that: it
-            // is this team's, or `waiter` has a share in it.
+            // SAFETY: the task is read once. The count keeps the scope alive until the decrement. The
+            // parker outlives that: it is this team's, or `waiter` has a share in it.
             unsafe {
                 let this = this.get();
-                if let Err(panic) = run_task(workers.guard(), || task(&*this)) {
+                if let Err(panic) = run_task(workers.guard(), || task.assume_init_read()(&*this)) {
                     (*this).panic.set(panic);
                 }
                 let (latch, parker) = (*this).latch();

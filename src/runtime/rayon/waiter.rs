@@ -59,7 +59,7 @@ impl Waiter {
             let help = || {
                 let broadcast = queues.of(member.worker).broadcasts.take_oldest();
                 broadcast
-                    .or_else(|| queues.calls.take_oldest())
+                    .or_else(|| queues.injected.take_in_order())
                     .map(|job| job())
                     .is_some()
                     || Moment::now().nanos_since(started) >= depth * NAP_TIMES[1]
@@ -70,9 +70,8 @@ impl Waiter {
         DEPTH.set(depth);
     }
 
-    /// The spin ends before it would yield, since on a busy machine that costs a time slice.
-    /// A thread that can `help` is not told of
-    /// new work, so its sleeps are timed.
+    /// The spin ends before it would yield, since on a busy machine that costs a time slice. A thread
+    /// that can `help` is not told of new work, so its sleeps are timed.
     fn wait_with(&self, latch: &Latch, help: Option<&dyn Fn() -> bool>) {
         let (mut spinner, mut naps) = (Spinner::new(), Naps::new());
         while !latch.is_done() {

@@ -5,6 +5,7 @@ use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::Arc;
 
 use super::attachment::Attachment;
+use super::stand_in::StandIn;
 use crate::fork::ForkGuard;
 use crate::runtime::config::{Config, SpinTime, ThreadSource};
 use crate::runtime::context::{run_serially, Member};
@@ -13,7 +14,6 @@ use crate::runtime::panic::run_task;
 use crate::runtime::shared::Shared;
 use crate::runtime::worker::Worker;
 use crate::schedule::tuning::{SHORT_SPIN_TIME, SPIN_TIME};
-use crate::sync::Mutex;
 use crate::sys::float::Mode;
 
 type Handler<T> = Option<Box<dyn Fn(T) + Send + Sync>>;
@@ -43,8 +43,8 @@ pub struct Workers {
     pub(super) settings: Arc<Settings>,
     pub(super) shared: Arc<Shared>,
     count: usize,
-    /// For a pool that could have no threads, the lock that callers hold while they stand in for one.
-    pub(super) without_threads: Option<Mutex<()>>,
+    /// Set in a pool that could have no threads.
+    pub(super) without_threads: Option<StandIn>,
     /// The floating-point mode that the threads start in.
     pub(super) first_mode: Mode,
 }
@@ -89,7 +89,7 @@ impl Workers {
     /// A pool whose calls all run on their callers, one at a time.
     pub(crate) fn without_threads(settings: Arc<Settings>) -> Self {
         Self {
-            without_threads: Some(Mutex::default()),
+            without_threads: Some(StandIn::default()),
             ..Self::new(settings, 1, 1, false)
         }
     }

@@ -81,6 +81,7 @@ pub(super) fn named_team(name: &'static str, threads: usize, cores: usize) -> Ar
             stack_size: 0,
             cpus: Default::default(),
             signal_mask: SignalMask::of_this_thread(),
+            is_joined: true,
         },
         prepare: Box::new(|_| ()),
     };

@@ -35,6 +35,9 @@ pub(crate) struct Options {
     pub stack_size: usize,
     pub cpus: CpuSet,
     pub signal_mask: SignalMask,
+    /// Whether some thread will wait for it to end.
+    #[cfg_attr(not(unix), allow(dead_code))]
+    pub is_joined: bool,
 }
 
 /// The stack size for a worker that was given none: no less than std's threads, or those of a C

@@ -1,7 +1,9 @@
 //! Threads from std where that is safe, and otherwise from `pthread_create`.
 //!
 //! std reports a stack overflow, gives the thread's name to panic messages, and captures its output
-//! in tests. But it takes locks that a forked child may have inherited held: see `gate`.
+//! in tests. But it takes locks that a forked child may have inherited held: see `gate`. It also
+//! takes the dynamic loader's lock, which a library's constructors and destructors hold. One of those
+//! may drop a pool, so in a shared library a thread that will be joined is not std's.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -16,6 +18,7 @@ use super::gate::{self, Pass};
 use super::stack::{self, SignalStack};
 use super::{Options, SignalMask};
 use crate::sys::cpus::CpuSet;
+use crate::sys::library::is_in_executable;
 
 type Body = Box<dyn FnOnce() + Send>;
 
@@ -73,8 +76,12 @@ pub(crate) fn spawn_worker(
         worker_mask: Some(options.signal_mask),
         ..Start::new(name, size, body)
     };
+    let suits_std = || {
+        (cfg!(miri) || !options.is_joined || is_in_executable())
+            && stack::fits_with_room_to_spare(size)
+    };
     let thread = create(&options.signal_mask, || {
-        match Pass::to_start().filter(|_| stack::fits_with_room_to_spare(size)) {
+        match Pass::to_start().filter(|_| suits_std()) {
             Some(pass) => spawn_from_std(name, size, start, pass).map(Handle::Std),
             None => Pthread::spawn(size, start).map(Handle::Pthread),
         }
