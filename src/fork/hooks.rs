@@ -82,6 +82,7 @@ extern "C" fn at_load() {
     // so that its locks are free while our handlers run.
     drop(std::hint::black_box(Box::new(0_u8)));
     sys::cpus::at_load();
+    sys::asymmetric_fence::at_load();
     if register() {
         sys::thread::at_load();
     }

@@ -1,6 +1,7 @@
 //! What a team keeps for each of its threads.
 
 use super::deque::Deque;
+use crate::schedule::tuning::PUBLIC_LEVELS;
 use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, Parker};
 
 /// A worker has one for life. A caller has the one in the slot that it has leased.
@@ -16,11 +17,15 @@ pub(super) struct Place {
 }
 
 impl Place {
-    /// With room for `depth` frames before the deque has to allocate.
-    pub(super) fn new(depth: usize) -> Self {
+    /// With room for `depth` frames before the deque has to allocate, in a team of `threads`.
+    pub(super) fn new(depth: usize, threads: usize) -> Self {
+        let deque = match cfg!(all(test, loom)) {
+            // The models reach a deque's growth, and its private part, with their second frame.
+            true => Deque::new(1, 1),
+            false => Deque::new(depth, threads.ilog2() as usize + PUBLIC_LEVELS),
+        };
         Self {
-            // The models reach a deque's growth with their second frame.
-            deque: Deque::new(if cfg!(all(test, loom)) { 1 } else { depth }),
+            deque,
             parker: Parker::default(),
             mailbox: AtomicU32::new(0),
             has_tasks: AtomicBool::new(false),

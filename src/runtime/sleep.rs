@@ -62,7 +62,9 @@ impl Sleep {
     pub(super) fn new(threads: usize) -> Self {
         let groups = 0..threads.div_ceil(GROUP_SIZE);
         Self {
-            places: (1..threads).map(|_| Padded(Place::new(64))).collect(),
+            places: (1..threads)
+                .map(|_| Padded(Place::new(64, threads)))
+                .collect(),
             groups: groups.clone().map(|_| Padded::default()).collect(),
             is_watched: Padded::default(),
             searching: groups.map(|_| Padded::default()).collect(),

@@ -132,12 +132,12 @@ impl<'a> Thief<'a> {
             .find_map(|deque| self.steal(deque, true))
     }
 
-    pub(super) fn steal(&self, deque: &Deque, wait: bool) -> Option<Visit> {
+    pub(super) fn steal(&self, deque: &Deque, thorough: bool) -> Option<Visit> {
         let pending = deque.pending();
         if pending == 0 {
             return None;
         }
-        deque.search(wait, |pointer| {
+        deque.search(thorough, |pointer| {
             // SAFETY: the deque keeps the frame alive, and the pointer covers its whole structure.
             let (frame, has_work) = unsafe { (&*pointer, || ((*pointer).kind.has_work)(pointer)) };
             if !has_work() {

@@ -67,6 +67,10 @@ pub(crate) const NAP_TIMES: [u64; 2] = [100_000, 1_000_000];
 /// wake the rest of a group in about the time that a wake-up takes to arrive.
 pub(crate) const GROUP_SIZE: usize = 16;
 
+/// Beyond the levels that give each thread one task, this many more of a deque's oldest frames are
+/// ready for thieves. The rest are seldom stolen, and their pops save a fence: over half of a join's cost.
+pub(crate) const PUBLIC_LEVELS: usize = 3;
+
 /// Reading the floating-point mode is a third of a join's cost. So a join that lies inside this many
 /// calls on its thread takes the mode that an earlier join of the same task has read.
 pub(crate) const EXACT_MODE_DEPTH: usize = 6;

@@ -10,6 +10,8 @@ use std::sync::{LockResult, TryLockError, TryLockResult};
 use std::time::Duration;
 use std::{io, ptr};
 
+pub(crate) use crate::sys::asymmetric_fence;
+
 /// What an atomic operation needs of its cache line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {

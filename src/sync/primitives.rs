@@ -1,5 +1,6 @@
 //! The real primitives.
 
+pub(crate) use crate::sys::asymmetric_fence;
 pub(crate) use crate::sys::clock::Moment;
 pub(crate) use crate::sys::thread::{spawn_worker, Thread};
 pub(crate) use std::sync::atomic::{

@@ -1,6 +1,8 @@
 //! System calls and processor features, behind typed functions.
 #![allow(unsafe_code)]
 
+#[cfg_attr(all(test, loom), allow(dead_code))]
+pub(crate) mod asymmetric_fence;
 pub(crate) mod cache;
 pub(crate) mod clock;
 pub(crate) mod cpus;

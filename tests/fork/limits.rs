@@ -58,6 +58,22 @@ isolated! {
         });
     }
 
+    fn deep_joins_finish_where_a_sandbox_refuses_the_heavy_fence() {
+        fn count(depth: usize) -> usize {
+            match depth {
+                0 => std::thread::sleep(std::time::Duration::from_millis(20)),
+                _ => return forkpool::join(|| count(depth - 1), || ()).0 + 1,
+            }
+            0
+        }
+        if !try_refuse(libc::SYS_membarrier, None, libc::EPERM) {
+            return note_skipped("the test without membarrier: it cannot filter system calls");
+        }
+        set_thread_count(3).unwrap();
+        assert_eq!(count(30), 30);
+        assert_full_width(global(), 3);
+    }
+
     fn a_loop_finishes_when_the_process_limit_is_reached() {
         set_thread_count(4).unwrap();
         assert_full_width(global(), 4);

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use forkpool::{available_threads, join, no_pool, over, scope, set_thread_count, Pool};
 
-use crate::shapes::{assert_tasks_have_width, pause, stolen_join, Event, Meeting, Shape};
+use crate::shapes::{
+    assert_tasks_have_width, meet_at_depth, pause, stolen_join, Event, Meeting, Shape,
+};
 use crate::support::*;
 
 type Action<'a> = &'a (dyn Fn() + Sync);
@@ -87,6 +89,12 @@ fn fork_and_leave(unwinds: bool, place: &str) {
 }
 
 isolated! {
+    fn a_childs_thieves_reach_deep_joins() {
+        set_thread_count(2).unwrap();
+        meet_at_depth(30);
+        in_child(|| meet_at_depth(30));
+    }
+
     fn three_generations_have_the_full_width() {
         fn descend(generations: usize) {
             assert_tasks_have_width(8);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use forkpool::{join, over, scope, set_thread_count, Pool};
 
-use crate::shapes::{assert_tasks_have_width, stolen_join, Event, Meeting, Shape};
+use crate::shapes::{assert_tasks_have_width, meet_at_depth, stolen_join, Event, Meeting, Shape};
 use crate::support::*;
 
 isolated! {
@@ -59,6 +59,11 @@ isolated! {
             },
         );
         assert_eq!(Ok(9900), total);
+    }
+
+    fn the_halves_of_a_join_meet_however_deep_it_lies() {
+        set_thread_count(2).unwrap();
+        (0..40).for_each(meet_at_depth);
     }
 
     fn a_scope_may_wait_for_its_own_task() {

@@ -1,5 +1,6 @@
 //! Each task runs once, may borrow from its caller, and returns its result there.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::Mutex;
 
 use forkpool::{join, scope, set_thread_count, Pool};
@@ -14,6 +15,22 @@ isolated! {
             for count in [0, 1, 2, 3, 17, 3000] {
                 Shape::each(|shape| shape.assert_each_once(count));
             }
+        }
+    }
+
+    fn each_half_of_a_lopsided_recursion_runs_once() {
+        fn count(depth: usize, random: u64) -> usize {
+            if depth == 0 {
+                (0..random % 2000).for_each(|step| _ = std::hint::black_box(step));
+                return 0;
+            }
+            let runs = AtomicUsize::new(0);
+            let (below, _) = join(|| count(depth - 1, random), || runs.fetch_add(1, SeqCst));
+            below + runs.into_inner()
+        }
+        set_thread_count(3).unwrap();
+        for round in 0..20_000_u64 {
+            assert_eq!(count(24, round * 7919), 24);
         }
     }
 

@@ -186,3 +186,11 @@ pub fn stolen_join<A: Send, B: Send>(
         },
     )
 }
+
+/// Ends only if a thief reaches the innermost of `depth` joins while its owner is blocked.
+pub fn meet_at_depth(depth: usize) {
+    match depth {
+        0 => _ = Shape::JoinTree.meet(2, || ()),
+        _ => _ = join(|| meet_at_depth(depth - 1), || ()),
+    }
+}

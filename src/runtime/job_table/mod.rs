@@ -29,7 +29,7 @@ pub(super) struct Slot {
 impl Slot {
     fn new(index: usize, threads: usize) -> Self {
         Self {
-            place: Padded(Place::new(32)),
+            place: Padded(Place::new(32, threads)),
             loops: (index < LOOP_SLOTS).then(|| Box::new(LoopSlot::new(threads))),
             next: OnceBox::new(),
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::fixtures::{in_thread, team, Counters};
 use crate::runtime::deque::{Deque, Verdict};
+use crate::runtime::frame::Frame;
 use crate::runtime::job_table::{LoopJob, LoopSlot};
 use crate::runtime::latch::Latch;
 use crate::runtime::members::Members;
@@ -257,7 +258,7 @@ fn a_latch_wakes_its_waiter_who_sees_what_the_work_wrote() {
 #[test]
 fn no_thief_examines_a_frame_after_its_owner_has_popped_it() {
     let build = || {
-        let deque = Deque::new(1);
+        let deque = Deque::new(1, 1);
         // SAFETY: no one follows the pointer.
         unsafe { deque.push(ptr::null()) };
         (deque, Counters::new(1))
@@ -272,6 +273,41 @@ fn no_thief_examines_a_frame_after_its_owner_has_popped_it() {
     race(build, pop, examine, |_, (), seen| {
         assert!(matches!(seen, None | Some(0)))
     });
+}
+
+/// The owner pops the second of two frames, which is private, and with `PUSHES` pushes another.
+fn race_for_a_private_frame<const PUSHES: bool>() {
+    const FRAMES: [*const Frame; 3] = [1 as _, 2 as _, 3 as _];
+    let build = || {
+        let deque = Deque::new(2, 1);
+        // SAFETY: no one follows the pointers.
+        _ = unsafe { [deque.push(FRAMES[0]), deque.push(FRAMES[1])] };
+        (deque, Counters::new(1))
+    };
+    let pop = |(deque, second): &(Deque, Counters)| {
+        // SAFETY: this thread stands for the owner.
+        unsafe { deque.pop(1) };
+        second.bump(0);
+        if PUSHES {
+            // SAFETY: as above.
+            unsafe { deque.push(FRAMES[2]) };
+        }
+    };
+    let examine = |(deque, second): &(Deque, Counters)| {
+        deque.search(true, |frame| match frame == FRAMES[1] {
+            true => Verdict::Found(second.bump(0)),
+            false => Verdict::Exhausted,
+        })
+    };
+    race(build, pop, examine, |_, (), seen| {
+        assert!(matches!(seen, None | Some(0)))
+    });
+}
+
+#[test]
+fn no_thief_examines_a_private_frame_after_its_owner_has_popped_it() {
+    race_for_a_private_frame::<false>();
+    race_for_a_private_frame::<true>();
 }
 
 #[test]
@@ -289,7 +325,7 @@ fn a_thief_sees_a_frame_whole() {
     // SAFETY: no one follows the pointer.
     let push = |deque: &Deque| _ = unsafe { deque.push(ptr::null()) };
     hands_over(
-        || Deque::new(1),
+        || Deque::new(1, 1),
         push,
         |deque| deque.search(true, |_| Verdict::Found(())).is_some(),
     );

@@ -15,6 +15,25 @@ pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
 pub(super) use waits::Futex;
 pub(crate) use waits::{block_on, end_timed_sleeps, let_others_run, wake_all};
 
+/// A light fence is a full one here, so a model shows that the pair is where it has to be, but not that
+/// a light fence never has to pair with an ordinary one.
+pub(crate) mod asymmetric_fence {
+    use super::atomic::{fence, Ordering::SeqCst};
+
+    pub(crate) fn is_available() -> bool {
+        true
+    }
+
+    pub(crate) fn light() {
+        fence(SeqCst);
+    }
+
+    pub(crate) fn heavy() -> bool {
+        fence(SeqCst);
+        true
+    }
+}
+
 macro_rules! const_unless_loom {
     ($($function:tt)*) => { $($function)* };
 }
