@@ -8,7 +8,7 @@ mod machine;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const ROUNDS: usize = 11;
+const ROUNDS: usize = 31;
 
 /// One operator's result in one process.
 struct Sample {
@@ -92,20 +92,26 @@ fn report(libraries: &[(String, PathBuf)], rounds: &[Vec<Vec<Sample>>]) {
     }
     println!("\n|---|{}", "--:|".repeat(2 * libraries.len() - 1));
     for (row, first) in rounds[0][0].iter().enumerate() {
-        let median = |library: &[Vec<Sample>]| {
+        let micros = |library: &[Vec<Sample>]| {
             let same = library
                 .iter()
                 .all(|round| round[row].digest == first.digest);
             assert!(same, "the outputs of {} differ", first.operator);
-            let mut times = Vec::from_iter(library.iter().map(|round| round[row].nanos));
-            times.sort_by(f64::total_cmp);
-            times[times.len() / 2] / 1e3
+            Vec::from_iter(library.iter().map(|round| round[row].nanos / 1e3))
         };
-        let ours = median(&rounds[0]);
-        print!("| {} | {ours:.1} |", first.operator);
-        for theirs in rounds[1..].iter().map(|library| median(library)) {
-            print!(" {theirs:.1} | {:.2} |", ours / theirs);
+        let ours = micros(&rounds[0]);
+        print!("| {} | {:.1} |", first.operator, median(ours.clone()));
+        for theirs in rounds[1..].iter().map(|library| micros(library)) {
+            // Round by round, which cancels the changes in a shared host's speed.
+            let ratios = ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs);
+            let ratio = median(ratios.collect());
+            print!(" {:.1} | {ratio:.2} |", median(theirs));
         }
         println!();
     }
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
