@@ -14,7 +14,7 @@ use crate::fork::Generation;
 use crate::pool::{run_loop, Pool};
 use crate::runtime::{LoopBody, LoopOptions};
 use crate::sync::Padded;
-use crate::sys::float::{Mode, ModeGuard};
+use crate::sys::float::ModeGuard;
 
 /// Starts a loop over `source` on the global pool. A range of indices, a slice or a vector
 /// will do as a source: see [`IntoSource`].
@@ -58,32 +58,20 @@ pub(super) struct Options<'p> {
     pub pool: Option<&'p Pool>,
     scheduling: LoopOptions,
     pub grain: usize,
-    pub float_mode: FloatMode,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct FloatMode {
-    flush_denormals: bool,
-}
-
-impl FloatMode {
-    #[inline]
-    pub(super) fn enter(self) -> Option<ModeGuard> {
-        // SAFETY: whoever called `Loop::flush_denormals` has accepted the mode.
-        self.flush_denormals
-            .then(|| unsafe { Mode::current().flushing_denormals().enter() })
-    }
 }
 
 impl Options<'_> {
+    /// Puts this thread in the floating-point mode of the loop's tasks, for work outside the loop.
+    #[inline]
+    pub(super) fn enter_float_mode(&self) -> Option<ModeGuard> {
+        self.scheduling.enter_float_mode()
+    }
+
     /// Calls `body` with disjoint, non-empty runs that cover `0..count`, unless one panics.
     #[inline]
     pub(super) fn run(self, count: usize, body: impl Fn(Range<usize>, Key) + Sync) {
-        let Self {
-            grain, float_mode, ..
-        } = self;
+        let grain = self.grain;
         let body = move |grains: Range<usize>, thread| {
-            let _mode = float_mode.enter();
             let run = grains.start * grain..grains.end.saturating_mul(grain).min(count);
             body(run, Key(thread));
         };
@@ -114,9 +102,6 @@ impl<'p, I: Items> Loop<'p, I> {
                     ..LoopOptions::DEFAULT
                 },
                 grain: 1,
-                float_mode: FloatMode {
-                    flush_denormals: false,
-                },
             },
         }
     }
@@ -189,7 +174,7 @@ impl<'p, I: Items> Loop<'p, I> {
     /// or in another language is certain to see the mode.
     #[inline]
     pub unsafe fn flush_denormals(mut self) -> Self {
-        self.options.float_mode.flush_denormals = true;
+        self.options.scheduling.flushes_denormals = true;
         self
     }
 

@@ -111,6 +111,7 @@ pub(crate) fn run_loop(
     // SAFETY: `env` outlives the guard.
     let _nested = nests.then(|| unsafe { outer.inside().enter() });
     if items > 0 {
+        let _mode = options.enter_float_mode();
         with_body(&mut |body| body.run(0..items, Thread::ALONE));
     }
 }

@@ -99,7 +99,7 @@ impl<I: Indexed> Loop<'_, I> {
         let results = unsafe { results.into_vec() };
         // The last fold runs like the rest: in the same floating-point mode, and with its own loops
         // inline, since a worker that was started from here would inherit the mode.
-        let (_inline, _mode) = (no_pool(), options.float_mode.enter());
+        let (_inline, _mode) = (no_pool(), options.enter_float_mode());
         results.into_iter().fold(identity(), reduce)
     }
 

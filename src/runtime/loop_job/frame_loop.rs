@@ -46,7 +46,7 @@ impl<'a> FrameLoop<'a> {
         first: usize,
     ) -> Self {
         Self {
-            frame: member.new_frame(&KIND, context),
+            frame: member.new_frame_in(request.options.float_mode(), &KIND, context),
             request,
             guard: member.guard,
             next: AtomicUsize::new(first),
@@ -85,6 +85,7 @@ impl<'a> FrameLoop<'a> {
             let (position, is_first) = unsafe { deque.push(frame) };
             self.catch(|| {
                 call_for_help(&self.frame, is_first);
+                let _mode = self.request.options.enter_float_mode();
                 started = started.or_else(|| is_timed.then(Moment::now));
                 ran += self.drain(0, first.take(), started, |cost, left| {
                     stopped_at = (!self.was_visited() && should_stop(cost, left)).then_some(cost);

@@ -20,6 +20,7 @@ use super::loop_body::{LoopBody, Thread};
 use super::panic::Panic;
 use crate::schedule::{ChunkSize, Cost};
 use crate::sync::Moment;
+use crate::sys::float::{Mode, ModeGuard};
 use frame_loop::FrameLoop;
 
 /// What one loop asks for.
@@ -32,6 +33,8 @@ pub(crate) struct LoopOptions {
     pub merges: bool,
     /// Whether workers go to sleep after it, without spinning.
     pub sleep_after: bool,
+    /// Whether its tasks treat denormal numbers as zero. Whoever sets it has accepted that mode.
+    pub flushes_denormals: bool,
     /// The address of the task, if it is a C function. Many such loops share one body, so this is what
     /// tells them apart. They never nest.
     pub foreign_task: Option<usize>,
@@ -43,8 +46,25 @@ impl LoopOptions {
         nests: false,
         merges: false,
         sleep_after: false,
+        flushes_denormals: false,
         foreign_task: None,
     };
+
+    /// The floating-point mode of the loop's tasks, if this thread is its caller.
+    #[inline]
+    fn float_mode(&self) -> Mode {
+        match self.flushes_denormals {
+            true => Mode::current().flushing_denormals(),
+            false => Mode::current(),
+        }
+    }
+
+    /// Puts the caller in that mode. It must not start threads meanwhile, since they would inherit it.
+    #[inline]
+    pub(crate) fn enter_float_mode(&self) -> Option<ModeGuard> {
+        // SAFETY: the mode has been accepted.
+        (self.flushes_denormals).then(|| unsafe { self.float_mode().enter() })
+    }
 }
 
 /// A loop to run on a team.
@@ -166,6 +186,7 @@ pub(crate) fn run_in_task(
     let frame = FrameLoop::new(member, request, context, first);
     let (measured, rest) = frame.run_as_owner(member, is_timed, call_for_help, is_unwanted)?;
     if !rest.is_empty() {
+        let _mode = request.options.enter_float_mode();
         request.body.run(rest, Thread::new(0, request.width));
         member.guard.check();
     }

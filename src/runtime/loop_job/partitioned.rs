@@ -30,7 +30,7 @@ pub(super) fn run(
     } = *request;
     let nests = request.nests;
     let member = &caller.member;
-    let frame = member.new_frame(&FrameKind::INERT, context);
+    let frame = member.new_frame_in(request.options.float_mode(), &FrameKind::INERT, context);
     let job = LoopJob {
         partition: Partition::new(base, items, threads),
         body: request.body.into_raw(),
@@ -58,6 +58,7 @@ pub(super) fn run(
 
     // SAFETY: all that it points to outlives this call.
     let _context = nests.then(|| unsafe { Context::of_task(member, &frame, context.env).enter() });
+    let mut mode = request.options.enter_float_mode();
     let mut rest = OpenLoop {
         participant: Participant::new(slot, &job, 0, member.guard),
         victims: Victims::new(0),
@@ -82,7 +83,9 @@ pub(super) fn run(
         if wanted > 2 * invited.len() || wanted == most - 1 && wanted > invited.len() {
             invited = caller.workers(wanted);
             slot.invite(&invited);
+            drop(mode.take());
             caller.call_for_help(invited.clone(), width);
+            mode = request.options.enter_float_mode();
         }
     });
     rest.idle_since = started.map(|_| Moment::now());
