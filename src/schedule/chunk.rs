@@ -73,13 +73,19 @@ impl ChunkSize {
     fn adjust(&mut self, nanos: u64) -> Option<Cost> {
         let items = std::mem::take(&mut self.items);
         let measured = (nanos >= MEASURABLE).then(|| Cost::of(items, nanos));
+        let grown = items.saturating_mul(GROWTH as usize);
         self.length = match (measured, self.expected) {
             (Some(cost), expected) => {
                 let fine = cost.items_in(RUN_TIME).min(expected.unwrap_or(usize::MAX));
-                fine.max(cost.items_in(LONGEST_RUN).min(self.coarse))
+                // Items that cost less than the least are being skipped, as after an error.
+                let longest = match cost {
+                    Cost::LEAST => grown.max(cost.items_in(LONGEST_RUN)),
+                    _ => cost.items_in(LONGEST_RUN),
+                };
+                fine.max(longest.min(self.coarse))
             }
-            (None, Some(expected)) => expected.max(self.coarse),
-            (None, None) => items.saturating_mul(GROWTH as usize),
+            (None, Some(expected)) => expected.max(grown.min(self.coarse)),
+            (None, None) => grown,
         };
         self.due = self.length / 2 + 1;
         measured
@@ -142,6 +148,23 @@ mod tests {
     fn a_large_share_gets_long_runs_but_not_endless_ones() {
         assert_eq!(lengths(32 * RUNS_PER_SHARE, Some(1000), 1000), [32; 4]);
         assert_eq!(lengths(1 << 30, Some(1000), 1000), [64; 4]);
+    }
+
+    #[test]
+    fn one_quick_item_does_not_make_the_next_run_endless() {
+        assert_eq!(lengths(usize::MAX, Some(25), 25), [120, 2560, 2560, 2560]);
+    }
+
+    #[test]
+    fn an_endless_loop_whose_items_are_skipped_ends_on_a_slow_machine_too() {
+        let mut chunk = ChunkSize::new(usize::MAX, None, Some(Moment::now()));
+        let mut unclaimed = 1..usize::MAX;
+        for _ in 0..1000 {
+            let length = chunk.next(&unclaimed, 2).min(unclaimed.len());
+            (unclaimed.start, chunk.items) = (unclaimed.start + length, length);
+            chunk.adjust(RUN_TIME);
+        }
+        assert!(unclaimed.is_empty(), "{unclaimed:?}");
     }
 
     #[test]
