@@ -133,6 +133,9 @@ isolated! {
 
     #[allow(unsafe_code)]
     fn a_fork_that_runs_no_hooks_is_caught_too() {
+        if support::gvisor_lacks("memory that a fork wipes") {
+            return;
+        }
         GPU.declare();
         // SAFETY: with no flags this is a fork. The child takes no lock before it exits.
         let pid = unsafe {

@@ -86,6 +86,9 @@ isolated! {
     }
 
     fn after_a_fork_that_runs_no_hooks_loops_run_inline_and_allocate_nothing() {
+        if gvisor_lacks("memory that a fork wipes") {
+            return;
+        }
         set_thread_count(3).unwrap();
         let [used, unused] = [(); 2].map(|()| Pool::new(3).unwrap());
         [global(), &used].into_iter().for_each(|pool| assert_full_width(pool, 3));

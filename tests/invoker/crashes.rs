@@ -7,8 +7,8 @@ use std::time::Duration;
 use forkpool::invoke::{CallError, Invoker};
 
 use crate::functions::*;
-use crate::processes::{await_deaths, gvisor_lacks, is_reaped, send, Note};
-use crate::support::{isolated, wait_until};
+use crate::processes::{await_deaths, is_reaped, send, Note};
+use crate::support::{gvisor_lacks, isolated, wait_until};
 use crate::{matched, AMPLE};
 
 forkpool::timed_fn! {

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use forkpool::invoke::{CallError, Invoker};
 
 use crate::functions::*;
-use crate::processes::{await_deaths, children, gvisor_lacks, is_reaped, send, Note};
-use crate::support::isolated;
+use crate::processes::{await_deaths, children, is_reaped, send, Note};
+use crate::support::{gvisor_lacks, isolated};
 use crate::{matched, AMPLE, BRIEF};
 
 forkpool::timed_fn! {

@@ -3,8 +3,7 @@
 use forkpool::invoke::{CallError, Invoker, MessageError};
 
 use crate::functions::*;
-use crate::processes::gvisor_lacks;
-use crate::support::{in_child, isolated, on_a_stack_of};
+use crate::support::{gvisor_lacks, in_child, isolated, on_a_stack_of};
 use crate::{matched, AMPLE};
 
 const SIZE: usize = 2 << 20;

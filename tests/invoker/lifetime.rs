@@ -8,8 +8,8 @@ use std::ptr::null_mut;
 use forkpool::invoke::{CallError, Invoker};
 
 use crate::functions::*;
-use crate::processes::{assert_prompt_deaths, children, descriptors, gvisor_lacks, send, Note};
-use crate::support::{fork, in_child, isolated, Ending};
+use crate::processes::{assert_prompt_deaths, children, descriptors, send, Note};
+use crate::support::{fork, gvisor_lacks, in_child, isolated, Ending};
 use crate::{matched, AMPLE, BRIEF};
 
 /// Kills a parent in the middle of a call, while a fork of it holds the channel open.

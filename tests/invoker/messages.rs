@@ -9,8 +9,7 @@ use std::time::Duration;
 use forkpool::invoke::{CallError, Invoker, MessageError};
 
 use crate::functions::*;
-use crate::processes::gvisor_lacks;
-use crate::support::{isolated, Random};
+use crate::support::{gvisor_lacks, isolated, Random};
 use crate::{matched, AMPLE};
 
 type Everything = (

@@ -119,16 +119,3 @@ pub fn descriptors(pid: u32) -> Vec<(i32, String)> {
 pub fn send(pid: u32, signal: i32) {
     assert_eq!(unsafe { libc::kill(pid as i32, signal) }, 0);
 }
-
-/// Whether this is gVisor, which lacks what the test needs. If so, the test is noted as skipped.
-pub fn gvisor_lacks(what: &str) -> bool {
-    // gVisor gives this date, whatever its version.
-    let is_gvisor = fs::read_to_string("/proc/version")
-        .is_ok_and(|text| text.contains("Sun Jan 10 15:06:54 PST 2016"));
-    if is_gvisor {
-        crate::support::note_skipped(&format!(
-            "a test of the invoker, since gVisor has no {what}"
-        ));
-    }
-    is_gvisor
-}

@@ -8,9 +8,9 @@ use std::time::Duration;
 use forkpool::invoke::{CallError, Invoker};
 
 use crate::functions::*;
-use crate::processes::{children, descriptors, gvisor_lacks};
+use crate::processes::{children, descriptors};
 use crate::seccomp::refuse;
-use crate::support::isolated;
+use crate::support::{gvisor_lacks, isolated};
 use crate::{matched, AMPLE};
 
 forkpool::timed_fn! {

@@ -92,3 +92,14 @@ pub fn note_skipped(what: &str) {
     let line = format!("{SKIPPED}{what}\n");
     std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
+
+/// Whether this is gVisor, which lacks what the test needs. If so, the test is noted as skipped.
+pub fn gvisor_lacks(what: &str) -> bool {
+    // gVisor gives this date, whatever its version.
+    let is_gvisor = std::fs::read_to_string("/proc/version")
+        .is_ok_and(|text| text.contains("Sun Jan 10 15:06:54 PST 2016"));
+    if is_gvisor {
+        note_skipped(&format!("a test, since gVisor has no {what}"));
+    }
+    is_gvisor
+}

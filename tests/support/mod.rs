@@ -12,7 +12,7 @@ mod threads;
 pub use allocations::Counting;
 pub use forking::{fork, fork_capturing, in_child, Child, Ending};
 pub(crate) use isolation::isolated;
-pub use isolation::{note_skipped, run_isolated, wait_until};
+pub use isolation::{gvisor_lacks, note_skipped, run_isolated, wait_until};
 pub use limits::{address_space_in_use, set_limit};
 pub use random::Random;
 #[cfg(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64"))]

@@ -232,6 +232,9 @@ isolated! {
     }
 
     fn after_a_fork_that_runs_no_hooks_a_join_runs_inline_and_allocates_nothing() {
+        if gvisor_lacks("memory that a fork wipes") {
+            return;
+        }
         set_thread_count(3).unwrap();
         assert_tasks_have_width(3);
         // SAFETY: with only a signal as its flags, `clone` is `fork`. The child takes no lock.
