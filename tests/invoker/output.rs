@@ -193,6 +193,9 @@ isolated! {
     }
 
     fn the_deadline_holds_under_a_flood_to_a_terminal_that_nobody_reads() {
+        if crate::support::gvisor_lacks("limit on a terminal's output") {
+            return;
+        }
         in_child(|| {
             let (mut master, mut slave) = (0, 0);
             unsafe {

@@ -60,6 +60,9 @@ fn total_mib() -> usize {
 
 isolated! {
     fn arrays_exist_once_for_the_caller_and_all_its_loaders_and_workers() {
+        if crate::support::gvisor_lacks("figures of peak or shared memory") {
+            return;
+        }
         let tables = [table(48 * MIB + 5), table(40_000), table(16 * MIB), table(9)];
         let expected = tables.iter().map(|table| sum(table)).sum();
         let mut loaders = [loader(&tables, 4), loader(&tables, 2), loader(&tables, 0)];
@@ -72,6 +75,9 @@ isolated! {
     }
 
     fn any_other_argument_is_sent_from_one_buffer() {
+        if crate::support::gvisor_lacks("figures of peak or shared memory") {
+            return;
+        }
         let argument = (vec![], vec![1; 32 * MIB]);
         let before = mib(std::process::id(), "status", "VmHWM:");
         let mut loader = Loader::builder(summing, &argument).workers(4).build().unwrap();

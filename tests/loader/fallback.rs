@@ -115,6 +115,9 @@ isolated! {
     }
 
     fn too_many_descriptors_in_flight_lose_no_batch() {
+        if crate::support::gvisor_lacks("limit on descriptors in flight") {
+            return;
+        }
         // The kernel counts them for each user but root, so this needs a user of its own.
         if unsafe { libc::setuid(54_321) } != 0 {
             return crate::support::note_skipped("this user cannot become another");

@@ -60,6 +60,9 @@ isolated! {
     }
 
     fn control_c_ends_the_parent_and_its_workers_with_no_trace() {
+        if crate::support::gvisor_lacks("signals from a terminal") {
+            return;
+        }
         let (note, mut ends) = (Note::new(), [0; 2]);
         let [ours, theirs] = &mut ends;
         assert_eq!(unsafe { libc::openpty(ours, theirs, null_mut(), null_mut(), null_mut()) }, 0);

@@ -173,6 +173,10 @@ isolated! {
 
 /// Whether a worker's main thread sleeps, as it does only when it waits for a request.
 fn is_idle(pid: u32) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.contains("State:\tS")
+    // A worker also sleeps for moments while it makes a batch.
+    (0..20).all(|_| {
+        std::thread::sleep(Duration::from_millis(2));
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        status.contains("State:\tS")
+    })
 }

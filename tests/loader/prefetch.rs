@@ -124,6 +124,9 @@ isolated! {
     }
 
     fn large_batches_hold_nothing_up() {
+        if crate::support::gvisor_lacks("sparse memory files") {
+            return;
+        }
         for (kind, size, mode) in [
             ("vec", 1 << 20, SharedMemory::Reused),
             ("vec", 30_000, SharedMemory::Reused),
@@ -143,6 +146,9 @@ isolated! {
     }
 
     fn the_parent_starts_no_thread_for_it() {
+        if crate::support::gvisor_lacks("sparse memory files") {
+            return;
+        }
         let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
         let (before, note) = (threads(), Note::new());
         let mut loader = builder("vec", 1 << 20, &note).build().unwrap();
@@ -153,6 +159,9 @@ isolated! {
     }
 
     fn a_flood_of_output_waits_once_it_fills_its_bounded_room() {
+        if crate::support::gvisor_lacks("sparse memory files") {
+            return;
+        }
         log::set_max_level(log::LevelFilter::Warn);
         for kind in ["log", "stderr"] {
             capture_stderr(|| {
