@@ -33,6 +33,10 @@ pub(super) fn is_in_executable() -> bool {
     #[cfg(target_pointer_width = "64")]
     use libc::Elf64_Phdr as Header;
 
+    // Such a program may have no header that tells where it is loaded.
+    if cfg!(target_feature = "crt-static") {
+        return true;
+    }
     // SAFETY: `getauxval` takes no pointers.
     let [first, count] = [libc::AT_PHDR, libc::AT_PHNUM].map(|key| unsafe { libc::getauxval(key) });
     if first == 0 {
