@@ -99,10 +99,13 @@ fn in_child() {
     libgomp::known().for_each(Libgomp::after_fork_in_child);
 }
 
-/// Whether this process came from a fork that no `exec` followed. The kernel knows even if this
-/// crate was loaded only afterwards.
+/// Whether this process came from a fork that no `exec` followed. Linux knows even if this
+/// crate was loaded only afterwards, but gVisor does not.
 fn is_forked_child() -> bool {
     const PF_FORKNOEXEC: u64 = 0x40;
+    if !sys::thread::is_original_process() {
+        return true;
+    }
     let stat = std::fs::read("/proc/self/stat").unwrap_or_default();
     // The flags are the seventh field after the command's name, which is in parentheses.
     let flags = String::from_utf8_lossy(&stat)

@@ -24,7 +24,7 @@ pub(crate) use {
 };
 
 #[cfg(target_os = "linux")]
-pub(super) use gate::is_original_process;
+pub(crate) use gate::is_original_process;
 
 use super::cpus::CpuSet;
 
