@@ -92,7 +92,8 @@ isolated! {
 
     fn physical_cores_only_counts_each_core_once() {
         let siblings = |cpu| std::fs::read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"));
-        let cores: BTreeSet<_> = affinity().into_iter().map(|cpu| siblings(cpu).unwrap()).collect();
+        // Where the system does not tell, as under gVisor, each processor counts.
+        let cores: BTreeSet<_> = affinity().into_iter().map(|cpu| siblings(cpu).map_err(|_| cpu)).collect();
         let pool = Pool::builder().physical_cores_only(true).build().unwrap();
         assert_eq!(pool.thread_count(), cores.len().min(forkpool::thread_count()));
     }
