@@ -19,8 +19,11 @@ const BUCKET_BITS: u32 = 9;
 const TAG_SHIFT: u32 = u32::BITS + u8::BITS;
 
 /// Room for 4,096 loops. It is all zeros, so pages that are not used take no memory.
-static TABLE: [Bucket; 1 << BUCKET_BITS] =
-    [const { Bucket([const { AtomicU64::new(0) }; 8]) }; 1 << BUCKET_BITS];
+static TABLE: [Bucket; 1 << BUCKET_BITS] = empty_table();
+
+const fn empty_table() -> [Bucket; 1 << BUCKET_BITS] {
+    [const { Bucket([const { AtomicU64::new(0) }; 8]) }; 1 << BUCKET_BITS]
+}
 
 /// One loop of the program, as the table knew it when a call began.
 #[derive(Clone, Copy)]
@@ -111,15 +114,16 @@ impl Site {
 mod tests {
     use super::*;
 
-    fn new_table() -> &'static [Bucket; 1 << BUCKET_BITS] {
-        Box::leak(Box::new(std::array::from_fn(
-            |_| Bucket(Default::default()),
-        )))
+    macro_rules! new_table {
+        () => {{
+            static TABLE: [Bucket; 1 << BUCKET_BITS] = empty_table();
+            &TABLE
+        }};
     }
 
     #[test]
     fn a_thousand_loops_each_keep_their_own_cost() {
-        let table = new_table();
+        let table = new_table!();
         let site = |number: usize| Site::find(table, 0x40_1000 + 48 * number);
         let cost = |number: usize| Cost::of(1, 10 + number as u64);
         for number in 0..1000 {
@@ -131,14 +135,14 @@ mod tests {
 
     #[test]
     fn a_loop_that_finds_no_room_is_taken_to_be_cheap() {
-        let table = new_table();
+        let table = new_table!();
         (0..50_000).for_each(|number| Site::find(table, 16 * number).record(1, Cost::of(1, 9_000)));
         assert_eq!(Site::find(table, 7).cost(), Some(Cost::LEAST));
     }
 
     #[test]
     fn a_loop_is_trusted_in_most_calls_but_not_for_a_while_after_its_cost_has_jumped() {
-        let table = new_table();
+        let table = new_table!();
         let call = |nanos_each| {
             let site = Site::find(table, 64);
             let is_steady = site.is_steady();
@@ -156,7 +160,7 @@ mod tests {
 
     #[test]
     fn a_cost_falls_at_once_and_rises_by_steps() {
-        let table = new_table();
+        let table = new_table!();
         let after = |items, nanos_each| {
             Site::find(table, 64).record(items, Cost::of(1, nanos_each));
             Site::find(table, 64).cost().unwrap().time_for(1)

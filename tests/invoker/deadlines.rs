@@ -246,6 +246,7 @@ isolated! {
         let canceller = invoker.canceller();
         canceller.cancel();
         canceller.withdraw();
+        worker_of(&mut invoker);
         let before = cpu_time();
         invoker.call(sleep, &Duration::from_secs(1), AMPLE).unwrap();
         assert!(cpu_time() - before < Duration::from_millis(100));
