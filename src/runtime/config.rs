@@ -48,7 +48,6 @@ pub(crate) enum ThreadSource {
     /// The host lends them. A worker is woken by an executor task, and sleeps by returning from it.
     Executor(Executor),
     /// Whoever built the team has started them.
-    #[cfg_attr(all(test, loom), allow(dead_code))]
     Started,
 }
 

@@ -20,7 +20,6 @@ pub(crate) mod context;
 mod deque;
 mod executor;
 mod frame;
-#[cfg_attr(all(test, loom), allow(dead_code))]
 mod job_queues;
 mod job_table;
 mod latch;
@@ -29,7 +28,7 @@ mod loop_job;
 mod members;
 mod panic;
 mod place;
-#[cfg(not(all(test, loom)))]
+#[cfg_attr(all(test, loom), allow(dead_code, unused_imports))]
 pub(crate) mod rayon;
 mod shared;
 mod sleep;

@@ -12,13 +12,11 @@ use crate::runtime::context::{process_limit, Context, Member};
 use crate::runtime::frame::{Env, Frame};
 use crate::runtime::members::Members;
 use crate::runtime::place::Place;
-use crate::sync::Padded;
+use crate::sync::{per_thread, Padded};
 use crate::sys::float::Mode;
 
-thread_local! {
-    /// Null, or an attachment that is further up this thread's stack or has been leaked.
-    static CURRENT: Cell<*const Attachment<'static>> = const { Cell::new(ptr::null()) };
-}
+// Null, or an attachment that is further up this thread's stack or has been leaked.
+per_thread!(CURRENT: Cell<*const Attachment<'static>> = Cell::new(ptr::null()));
 
 #[derive(Clone, Copy)]
 pub(super) struct Attachment<'a> {
@@ -44,7 +42,7 @@ impl<'a> Attachment<'a> {
             member: None,
             is_resident: true,
         };
-        CURRENT.set(Box::leak(Box::new(resident)));
+        CURRENT.with(|current| current.set(Box::leak(Box::new(resident))));
     }
 
     /// Makes this the thread's attachment while `body` runs.
@@ -54,10 +52,10 @@ impl<'a> Attachment<'a> {
         impl Drop for Restore {
             #[inline]
             fn drop(&mut self) {
-                CURRENT.set(self.0);
+                CURRENT.with(|current| current.set(self.0));
             }
         }
-        let _restore = Restore(CURRENT.replace(ptr::from_ref(self).cast()));
+        let _restore = Restore(CURRENT.with(|current| current.replace(ptr::from_ref(self).cast())));
         body()
     }
 
@@ -65,7 +63,7 @@ impl<'a> Attachment<'a> {
     #[inline]
     pub(super) fn with_current<R>(body: impl FnOnce(Option<&Attachment<'_>>) -> R) -> R {
         // SAFETY: it outlives this call, as `CURRENT` says.
-        let current = unsafe { CURRENT.get().as_ref() };
+        let current = unsafe { CURRENT.with(Cell::get).as_ref() };
         body(current.filter(|current| !current.is_resident || current.workers.guard().holds()))
     }
 

@@ -9,12 +9,10 @@ use crate::runtime::latch::Latch;
 use crate::runtime::shared::Shared;
 use crate::runtime::spin::{Naps, Spinner};
 use crate::schedule::tuning::{NAP_TIMES, YIELD_INTERVAL};
-use crate::sync::{Moment, Parker};
+use crate::sync::{per_thread, Moment, Parker};
 
-thread_local! {
-    /// How many of these waits are on this thread's stack.
-    static DEPTH: Cell<u64> = const { Cell::new(0) };
-}
+// How many of these waits are on this thread's stack.
+per_thread!(DEPTH: Cell<u64> = Cell::new(0));
 
 /// A share in a waiting thread's parker, which a job uses after the waiter may have left.
 #[derive(Clone)]
@@ -53,7 +51,8 @@ impl Waiter {
     /// Calls and broadcasts are served at once. Other work may well lead to another such wait, and so
     /// on until the stack overflows; so the deeper the wait, the longer it lasts before it takes any.
     fn serve(&self, own: &Attachment<'_>, latch: &Latch) {
-        let (depth, started) = (DEPTH.replace(DEPTH.get() + 1), Moment::now());
+        let depth = DEPTH.with(|depth| depth.replace(depth.get() + 1));
+        let started = Moment::now();
         own.with_member(|member, _| {
             let queues = own.workers.queues();
             let help = || {
@@ -67,7 +66,7 @@ impl Waiter {
             };
             self.wait_with(latch, Some(&help));
         });
-        DEPTH.set(depth);
+        DEPTH.with(|current| current.set(depth));
     }
 
     /// The spin ends before it would yield, since on a busy machine that costs a time slice. A thread

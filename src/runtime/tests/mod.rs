@@ -3,4 +3,5 @@
 pub(crate) mod fixtures;
 mod loop_models;
 mod ordering_models;
+mod rayon_models;
 mod task_models;
