@@ -69,9 +69,13 @@ impl Queue {
         (self.len() > 0).then(|| self.take(VecDeque::pop_back))?
     }
 
+    pub(super) fn has_in_order(&self) -> bool {
+        self.in_order_len.load(Relaxed) > 0
+    }
+
     /// The oldest of the jobs that were added in order, ahead of any others.
     pub(super) fn take_in_order(&self) -> Option<Job> {
-        (self.in_order_len.load(Relaxed) > 0).then(|| {
+        self.has_in_order().then(|| {
             self.take(|entries| entries.remove(entries.iter().position(Option::is_none)?))
         })?
     }

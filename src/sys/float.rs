@@ -1,6 +1,12 @@
 //! A thread's floating-point mode: rounding, the handling of denormals, and which exceptions trap.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
+
+thread_local! {
+    /// The mode that this thread's outermost [`ModeGuard`] will restore, if any will.
+    static OWN: Cell<Option<Mode>> = const { Cell::new(None) };
+}
 
 /// The control bits of the floating-point registers, without the status flags.
 ///
@@ -13,6 +19,12 @@ impl Mode {
     #[inline]
     pub(crate) fn current() -> Self {
         Self(register::read())
+    }
+
+    /// The mode that this thread would be in if it had [entered](Self::enter) none.
+    #[inline]
+    pub(crate) fn own() -> Self {
+        OWN.get().unwrap_or_else(Self::current)
     }
 
     /// The mode as a number, to store in an atomic.
@@ -46,7 +58,8 @@ impl Mode {
         let previous = (current != self).then(|| {
             // SAFETY: the caller accepts the mode.
             unsafe { register::write(self.0) };
-            current
+            let outer = OWN.replace(OWN.get().or(Some(current)));
+            (current, outer)
         });
         ModeGuard {
             previous,
@@ -58,14 +71,16 @@ impl Mode {
 /// Restores the mode that [`Mode::enter`] replaced.
 #[must_use]
 pub(crate) struct ModeGuard {
-    previous: Option<Mode>,
+    /// That mode, and what `OWN` held then.
+    previous: Option<(Mode, Option<Mode>)>,
     on_this_thread: PhantomData<*const ()>,
 }
 
 impl Drop for ModeGuard {
     #[inline]
     fn drop(&mut self) {
-        if let Some(previous) = self.previous {
+        if let Some((previous, outer)) = self.previous {
+            OWN.set(outer);
             // SAFETY: this puts back the mode that the surrounding code ran in.
             unsafe { register::write(previous.0) };
         }

@@ -97,6 +97,31 @@ isolated! {
         }
     }
 
+    fn a_thread_that_waits_for_another_pool_runs_a_job_before_a_later_call() {
+        let (first, second) = (pool(1), pool(1));
+        // The thread is busy until both the job and the call are queued.
+        let busy = || thread::sleep(std::time::Duration::from_millis(20));
+        let spawn = || {
+            let (sender, receiver) = mpsc::channel();
+            first.spawn(move || sender.send(()).unwrap());
+            first.spawn_broadcast(move |_| busy());
+            receiver
+        };
+        let call = |receiver: mpsc::Receiver<()>| first.install(move || receiver.try_recv());
+        let from_outside = || {
+            first.spawn_broadcast(move |_| busy());
+            call(spawn())
+        };
+        assert_eq!(first.install(|| second.install(from_outside)), Ok(()));
+        let from_inside = || {
+            let receiver = spawn();
+            second.install(|| call(receiver))
+        };
+        assert_eq!(first.install(from_inside), Ok(()));
+        let deeper = || first.install(|| second.install(from_outside));
+        assert_eq!(first.install(|| second.install(deeper)), Ok(()));
+    }
+
     fn a_caller_leaves_index_0_to_a_broadcast_that_waits_for_it() {
         static RAN: AtomicUsize = AtomicUsize::new(0);
         global(2);

@@ -113,6 +113,53 @@ isolated! {
         assert_eq!(plain.broadcast(|_| rounding::is_changed()), [false; 2]);
     }
 
+    fn a_job_does_not_take_the_rounding_of_the_task_that_waits_beneath_it() {
+        use std::sync::Barrier;
+        global(2);
+        let (first, second) = (pool(1), pool(1));
+        let (waits, done) = (Barrier::new(2), Barrier::new(2));
+        let hold = || _ = (waits.wait(), done.wait());
+        let beside = |task: &(dyn Fn() + Sync), check: &dyn Fn()| {
+            std::thread::scope(|scope| {
+                scope.spawn(|| (rounding::change(), task()));
+                waits.wait();
+                let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
+                done.wait();
+                outcome.unwrap();
+            });
+        };
+        beside(&|| first.install(|| second.install(hold)), &|| {
+            assert!(!first.install(rounding::is_changed));
+            assert_eq!(first.broadcast(|_| rounding::is_changed()), [false]);
+        });
+        // An outside caller has index 0, and a worker is in the half that it stole.
+        let halves = Barrier::new(2);
+        let task = || {
+            let stolen = || (halves.wait(), second.install(hold));
+            rayon::join(|| halves.wait(), stolen);
+        };
+        beside(&task, &|| assert_eq!(rayon::broadcast(|_| rounding::is_changed()), [false; 2]));
+    }
+
+    fn a_late_start_handler_has_every_thread_for_its_calls() {
+        static DONE: AtomicUsize = AtomicUsize::new(0);
+        // More threads than cores, since only the watcher wakes those.
+        let threads = forkpool::thread_count() + 3;
+        let builder = builder(threads).start_handler(move |index| {
+            if index == 1 {
+                all_threads_meet(threads);
+                DONE.store(1, SeqCst);
+            }
+        });
+        let builder = builder.spawn_handler(|thread| {
+            let delay = std::time::Duration::from_millis(if thread.index() == 1 { 200 } else { 0 });
+            std::thread::spawn(move || (std::thread::sleep(delay), thread.run()));
+            Ok(())
+        });
+        let _pool = builder.build().unwrap();
+        wait_until("the handler returned", || DONE.load(SeqCst) == 1);
+    }
+
     fn rust_min_stack_sets_the_stack_in_a_parent_and_its_child() {
         std::env::set_var("RUST_MIN_STACK", (48 << 20).to_string());
         let deep = || rayon::join(|| descend(40 << 20), || descend(40 << 20));
@@ -137,6 +184,9 @@ isolated! {
         let (outer, inner) = (builder(2).stack_size(1 << 20).build().unwrap(), pool(1));
         let sum: usize = outer.install(|| (0..3000).into_par_iter().map(|i| inner.install(|| i)).sum());
         assert_eq!(sum, 3000 * 2999 / 2);
+        let calls_back = |i| inner.install(|| outer.install(|| i));
+        assert_eq!(outer.install(|| (0..3000).into_par_iter().map(calls_back).sum::<usize>()), sum);
+        outer.in_place_scope(|scope| (0..3000).for_each(|i| scope.spawn(move |_| _ = calls_back(i))));
     }
 
     fn the_count_comes_from_the_builder_then_the_environment() {

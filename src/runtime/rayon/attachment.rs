@@ -105,8 +105,13 @@ impl<'a> Attachment<'a> {
                 unreachable!("only a pool's own threads take its jobs");
             };
             workers.as_root(member, ptr::null(), |_, _| {
-                let mode = mode.filter(|_| Mode::current() == workers.first_mode);
-                // SAFETY: the mode is that of the code which queued the job.
+                let own = Mode::own();
+                let is_outside_caller = member.worker == 0 && !workers.settings.use_current_thread;
+                let mode = match own == workers.first_mode || is_outside_caller {
+                    true => mode,
+                    false => Some(own),
+                };
+                // SAFETY: the mode is that of the code which queued the job, or the user's choice.
                 let _mode = mode.map(|mode| unsafe { mode.enter() });
                 task(workers);
             });

@@ -11,6 +11,9 @@ use crate::runtime::spin::{Naps, Spinner};
 use crate::schedule::tuning::{NAP_TIMES, YIELD_INTERVAL};
 use crate::sync::{per_thread, Moment, Parker};
 
+/// From this many waits on one stack, a call may overtake older work. That bounds the stack.
+const OVERTAKING_DEPTH: u64 = 16;
+
 // How many of these waits are on this thread's stack.
 per_thread!(DEPTH: Cell<u64> = Cell::new(0));
 
@@ -48,21 +51,26 @@ impl Waiter {
 
     /// A pool's thread goes on serving it, or two pools that call each other would hang.
     ///
-    /// Calls and broadcasts are served at once. Other work may well lead to another such wait, and so
-    /// on until the stack overflows; so the deeper the wait, the longer it lasts before it takes any.
+    /// Broadcasts are served at once, and so are calls, after the older work that they may depend on.
+    /// Other work may well lead to another such wait, and so on until the stack overflows; so the
+    /// deeper the wait, the longer it lasts before it takes any.
     fn serve(&self, own: &Attachment<'_>, latch: &Latch) {
         let depth = DEPTH.with(|depth| depth.replace(depth.get() + 1));
         let started = Moment::now();
         own.with_member(|member, _| {
             let queues = own.workers.queues();
+            let may_overtake = depth >= OVERTAKING_DEPTH;
+            let is_due = || {
+                queues.injected.has_in_order() && !may_overtake
+                    || Moment::now().nanos_since(started) >= depth * NAP_TIMES[1]
+            };
             let help = || {
                 let broadcast = queues.of(member.worker).broadcasts.take_oldest();
                 broadcast
-                    .or_else(|| queues.injected.take_in_order())
+                    .or_else(|| may_overtake.then(|| queues.injected.take_in_order())?)
                     .map(|job| job())
                     .is_some()
-                    || Moment::now().nanos_since(started) >= depth * NAP_TIMES[1]
-                        && own.workers.run_one_as(member, Reach::Pool)
+                    || is_due() && own.workers.run_one_as(member, Reach::Pool)
             };
             self.wait_with(latch, Some(&help));
         });

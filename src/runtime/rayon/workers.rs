@@ -14,6 +14,7 @@ use crate::runtime::panic::run_task;
 use crate::runtime::shared::Shared;
 use crate::runtime::worker::Worker;
 use crate::schedule::tuning::{SHORT_SPIN_TIME, SPIN_TIME};
+use crate::sync::atomic::{fence, Ordering::SeqCst};
 use crate::sys::float::Mode;
 
 type Handler<T> = Option<Box<dyn Fn(T) + Send + Sync>>;
@@ -124,6 +125,9 @@ impl Workers {
         let call = |handler: &Handler<usize>| {
             if let Some(handler) = handler {
                 self.queues().open_job();
+                // SeqCst: as in `call_for_worker`. The handler may start tasks that need the watcher.
+                fence(SeqCst);
+                self.shared.sleep.ensure_watcher();
                 Attachment::run_job(None, |workers| workers.catch(|| handler(index)));
             }
         };
