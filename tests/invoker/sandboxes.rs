@@ -35,9 +35,10 @@ fn check_every_ending() {
     );
     await_deaths(&note.read());
 
-    let note = Note::new();
+    // The deadline also runs until the set-up begins, which a loaded machine may put off.
+    let (note, timeout) = (Note::new(), std::time::Duration::from_secs(2));
     matched!(
-        invoker.call(hang_with_a_child, &note.0, BRIEF),
+        invoker.call(hang_with_a_child, &note.0, timeout),
         Err(CallError::Timeout)
     );
     await_deaths(&note.read());
