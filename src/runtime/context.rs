@@ -98,6 +98,8 @@ struct State {
     float_mode: Cell<Option<Mode>>,
     /// How many `no_pool` guards the thread holds.
     guards: Cell<usize>,
+    /// The `env` of the rayon job that this thread took while it was idle, or null.
+    outermost_job: Cell<*const Env>,
 }
 
 // It has no destructor, so it works in other thread-locals' destructors too.
@@ -109,6 +111,7 @@ per_thread!(STATE: State = State {
     env: Cell::new(&Env::DEFAULT),
     float_mode: Cell::new(None),
     guards: Cell::new(0),
+    outermost_job: Cell::new(ptr::null()),
 });
 
 #[inline]
@@ -137,6 +140,11 @@ pub(crate) fn guards() -> usize {
 
 pub(crate) fn set_guards(count: usize) {
     state().guards.set(count);
+}
+
+/// Names the rayon job that has no other call below it on this thread, or with null, none.
+pub(super) fn set_outermost_job(env: *const Env) {
+    state().outermost_job.set(env);
 }
 
 /// Relaxed: it publishes nothing. Every call reads it, so it has its cache line to itself.
@@ -187,6 +195,12 @@ impl Context {
     pub(crate) fn env(&self) -> &Env {
         // SAFETY: the guard that set it is further up this thread's stack.
         unsafe { &*self.env }
+    }
+
+    /// Whether this thread is free for an executor's work: it is in no task, or only in a rayon job
+    /// that it took while it was idle.
+    pub(super) fn can_lend_thread(&self) -> bool {
+        !self.is_inside || !self.is_serial && ptr::eq(self.env, state().outermost_job.get())
     }
 
     /// Whether this process was forked inside the task that the thread is still in.

@@ -32,8 +32,9 @@ struct ExecutorTask {
 
 impl ExecutorTask {
     fn run(mut self) {
-        // Run on the spot, by the caller that asked for it, it would only be in that call's way.
-        if Context::current().is_inside {
+        // Run on the spot, by the caller that asked for it, it would only be in that call's way. Run
+        // from a wait, it could stay for ever for the sake of the call that waits.
+        if !Context::current().can_lend_thread() {
             return;
         }
         if let Some(shared) = self.take_shared() {

@@ -28,6 +28,24 @@ isolated! {
         assert_eq!(forkpool::available_threads(), 1);
     }
 
+    fn a_rayon_pool_lends_its_threads_as_an_executor() {
+        global(3);
+        let owned = pool(3);
+        let builder = || forkpool::Pool::builder().threads(4);
+        let on_owned = builder().executor(move |work| owned.spawn(work));
+        for pool in [on_owned, builder().executor(rayon::spawn)] {
+            let (pool, all, two) = (pool.build().unwrap(), Barrier::new(4), Barrier::new(2));
+            pool.parallelize_1d(4, |_| _ = all.wait());
+            pool.join(|| two.wait(), || two.wait());
+        }
+    }
+
+    fn an_executor_that_yields_to_its_work_inside_a_call_does_not_hang() {
+        let builder = forkpool::Pool::builder().threads(2);
+        let lent = builder.executor(rayon::spawn).build().unwrap();
+        pool(1).install(|| lent.join(|| while rayon::yield_now() == Some(rayon::Yield::Executed) {}, || ()));
+    }
+
     fn rayon_works_inside_a_forkpool_loop() {
         use rayon::prelude::*;
         forkpool::set_thread_count(3).unwrap();

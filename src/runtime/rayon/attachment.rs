@@ -8,7 +8,7 @@ use std::ptr;
 
 use super::workers::Workers;
 use crate::runtime::caller::Caller;
-use crate::runtime::context::{process_limit, Context, Member};
+use crate::runtime::context::{process_limit, set_outermost_job, Context, Member};
 use crate::runtime::frame::{Env, Frame};
 use crate::runtime::members::Members;
 use crate::runtime::place::Place;
@@ -104,7 +104,12 @@ impl<'a> Attachment<'a> {
             else {
                 unreachable!("only a pool's own threads take its jobs");
             };
-            workers.as_root(member, ptr::null(), |_, _| {
+            // Every task's `env` has a guard.
+            let was_idle = Context::current().env().guard.is_none();
+            workers.as_root(member, ptr::null(), |_, context| {
+                if was_idle {
+                    set_outermost_job(context.env);
+                }
                 let own = Mode::own();
                 let is_outside_caller = member.worker == 0 && !workers.settings.use_current_thread;
                 let mode = match own == workers.first_mode || is_outside_caller {
@@ -114,6 +119,9 @@ impl<'a> Attachment<'a> {
                 // SAFETY: the mode is that of the code which queued the job, or the user's choice.
                 let _mode = mode.map(|mode| unsafe { mode.enter() });
                 task(workers);
+                if was_idle {
+                    set_outermost_job(ptr::null());
+                }
             });
             if workers.queues().close_job() {
                 workers.shared.stop();
