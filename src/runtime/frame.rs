@@ -87,7 +87,7 @@ impl Frame {
             env: &Env::DEFAULT,
             parker: ptr::null(),
             latch: Latch::default(),
-            float_mode: Mode::from_bits(0),
+            float_mode: Mode::current(),
             visited: AtomicBool::new(false),
         }
     }

@@ -60,6 +60,17 @@ isolated! {
         pool.join(|| check(Rounding::Down), || ());
     }
 
+    fn a_scopes_tasks_have_the_mode_of_its_call_whatever_its_body_sets() {
+        for threads in [1, 3] {
+            Rounding::Down.set();
+            Pool::new(threads).unwrap().scope(|scope| {
+                Rounding::Up.set();
+                (0..32).for_each(|_| scope.spawn(|_| assert_eq!(Rounding::observe(), Rounding::Down)));
+            });
+            assert_eq!(Rounding::observe(), Rounding::Up);
+        }
+    }
+
     fn callers_in_different_modes_share_one_pool() {
         let pool = Pool::new(4).unwrap();
         let call_in = |rounding: Rounding| {

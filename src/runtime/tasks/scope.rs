@@ -113,6 +113,8 @@ impl TaskScope {
     }
 
     fn close(&self) {
+        // SAFETY: the scope was opened in this mode, which its visitors take too.
+        let _mode = unsafe { self.frame.float_mode.enter() };
         let Some(owner) = self.owner() else {
             self.run_queued(true);
             return;
@@ -174,7 +176,6 @@ impl TaskScope {
     /// # Safety
     ///
     /// As for the frame's own `run`.
-    #[cfg_attr(all(test, loom), allow(dead_code))]
     pub(in crate::runtime) unsafe fn visit_once(frame: *const Frame, member: &Member<'_>) {
         // SAFETY: the frame is alive, and its kind says what it is part of.
         let scope = unsafe {
@@ -189,7 +190,6 @@ impl TaskScope {
     }
 
     /// Its latch can count work that is queued elsewhere too.
-    #[cfg_attr(all(test, loom), allow(dead_code))]
     pub(in crate::runtime) fn frame(&self) -> &Frame {
         &self.frame
     }
