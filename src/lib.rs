@@ -97,6 +97,19 @@ pub mod __capi {
         crate::fork::Generation::current().is_raw()
     }
 
+    /// Keeps this library loaded, if a call made here could start threads. Starting one does that
+    /// too, but it takes the dynamic loader's lock, whose holder may be waiting for a handle's.
+    #[inline]
+    pub fn pin_for_threads() {
+        #[cfg(unix)]
+        if !crate::sys::library::is_library_pinned()
+            && crate::runtime::context::Context::current().thread_limit() > 1
+            && !is_raw_child()
+        {
+            crate::sys::pin_library();
+        }
+    }
+
     /// An environment variable, read without a lock.
     pub fn env(name: &std::ffi::CStr) -> Option<Vec<u8>> {
         crate::sys::env::get(name)

@@ -24,7 +24,7 @@ thread_local! {
     static GUARD: Cell<Option<ManuallyDrop<NoPoolGuard>>> = const { Cell::new(None) };
 }
 
-/// A `pthreadpool_t` for the pool that [`forkpool::parallelize_1d`] uses, to pass to C kernels.
+/// A `pthreadpool_t` for [the global pool](forkpool::global), to pass to C kernels.
 ///
 /// It is null while this thread holds a [`no_pool`](forkpool::no_pool) guard, which such kernels
 /// take to mean "run serially". Otherwise it is valid for ever, across resizes and forks, and need
@@ -71,12 +71,12 @@ extern "C" fn forkpool_no_pool_leave() {
 
 #[no_mangle]
 extern "C" fn forkpool_thread_count() -> usize {
-    no_unwind(forkpool::thread_count)
+    no_unwind(|| forkpool::global().thread_count())
 }
 
 #[no_mangle]
 extern "C" fn forkpool_set_thread_count(threads: usize) -> c_int {
-    no_unwind(|| match forkpool::set_thread_count(threads) {
+    no_unwind(|| match forkpool::global().set_thread_count(threads) {
         Ok(()) => OK,
         Err(Error::TooManyThreads { .. }) => TOO_MANY_THREADS,
         Err(Error::InsideTask) => INSIDE_TASK,
@@ -86,7 +86,7 @@ extern "C" fn forkpool_set_thread_count(threads: usize) -> c_int {
 
 #[no_mangle]
 extern "C" fn forkpool_shutdown() {
-    no_unwind(forkpool::shutdown);
+    no_unwind(|| forkpool::global().shutdown());
 }
 
 #[no_mangle]

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
 use std::sync::MutexGuard;
 
-use forkpool::__capi::{as_task, is_inside, is_raw_child};
+use forkpool::__capi::{as_task, is_inside, is_raw_child, pin_for_threads};
 use forkpool::{ForkLocal, Pool, MAX_THREADS};
 
 use crate::executor::HostExecutor;
@@ -87,7 +87,7 @@ impl Pthreadpool {
 
     /// The handle to the global pool that has its present count.
     pub(crate) fn global() -> &'static Self {
-        let threads = forkpool::thread_count();
+        let threads = forkpool::global().thread_count();
         let handle = &GLOBAL_HANDLES[threads - 1];
         handle.max_threads.store(threads as u16, Relaxed);
         handle
@@ -148,6 +148,9 @@ impl Pthreadpool {
     pub(crate) fn begin_call(&self, items: usize) -> Option<CallGuard<'_>> {
         if LOCK_ELISION.load(Relaxed) && (items == 1 || self.count() == 1) {
             return None;
+        }
+        if items > 1 && self.count() > 1 {
+            pin_for_threads();
         }
         let guard = self.lock()?;
         let offered = guard.as_ref().map(|lent| as_task(|| lent.executor.width()));

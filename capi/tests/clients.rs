@@ -216,6 +216,15 @@ fn a_plugin_may_destroy_a_handle_while_it_is_loaded_and_unloaded() {
 }
 
 #[test]
+fn a_plugins_constructor_may_use_a_handle_during_another_threads_first_call() {
+    let directories = ["race-host", "race-plugin"].map(TestDirectory::new);
+    let host = directories[0].compile("cc", "plugin_race.c", &["-DHOST", "-ldl", "-pthread"]);
+    let plugin = directories[1].compile("cc", "plugin_race.c", &["-shared", "-fPIC"]);
+    let printed = printed(command(&host).arg(our_library()).arg(plugin));
+    assert_eq!(printed, "done\n");
+}
+
+#[test]
 fn an_exception_that_leaves_a_task_aborts_with_a_message() {
     let Some(compiler) = need("g++", working("c++", &["--version"])) else {
         return;

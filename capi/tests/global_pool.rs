@@ -27,6 +27,15 @@ fn set_count(threads: usize) -> i32 {
 }
 
 isolated! {
+    fn an_installed_pool_does_not_stand_in_for_the_global_one() {
+        let installed = forkpool::Pool::new(1).unwrap();
+        installed.install(|| {
+            assert_eq!(set_count(3), 0);
+            three_threads_of(|task| Handle::global().run(3, |_, _| task()));
+        });
+        assert_eq!((forkpool::thread_count(), installed.thread_count()), (3, 1));
+    }
+
     fn the_handle_runs_on_the_threads_of_parallelize_1d_also_in_a_child() {
         forkpool::set_thread_count(3).unwrap();
         let handle = Handle::global();

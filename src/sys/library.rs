@@ -3,11 +3,17 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+/// Relaxed: it publishes nothing, and pinning twice is harmless.
+static PINNED: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub(crate) fn is_library_pinned() -> bool {
+    cfg!(miri) || PINNED.load(Relaxed)
+}
+
 /// Makes `dlclose` leave in place the shared library, if any, that holds this crate.
 pub(crate) fn pin_library() {
-    // Relaxed: it publishes nothing, and pinning twice is harmless.
-    static PINNED: AtomicBool = AtomicBool::new(false);
-    if cfg!(miri) || PINNED.load(Relaxed) {
+    if is_library_pinned() {
         return;
     }
     if !is_in_executable() {
