@@ -5,6 +5,8 @@
  *
  * -DEXTRA adds a function that forkpool lacks, -DCREATE=... and -DLOOP=... set the visibility of
  * two functions, and -DMODULE makes it the Python extension "client".
+ *
+ * With -DMALLOC or -DENVIRON it is a library to preload, which replaces that part of the C library.
  */
 #ifdef MODULE
 #include <Python.h>
@@ -58,6 +60,25 @@ int CLIENT(void) {
 #endif
   return pthreadpool_get_threads_count(pool);
 }
+
+size_t threads_of(void* pool) { return pthreadpool_get_threads_count(pool); }
+
+size_t count_variables(void) {
+  extern char** environ;
+  size_t count = 0;
+  while (environ[count]) count++;
+  return count;
+}
+#endif
+
+#ifdef ENVIRON
+char** __environ;
+extern char** environ __attribute__((alias("__environ")));
+#endif
+
+#ifdef MALLOC
+void* __libc_malloc(size_t);
+void* malloc(size_t size) { return __libc_malloc(size); }
 #endif
 
 #ifdef MODULE

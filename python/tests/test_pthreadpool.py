@@ -66,6 +66,51 @@ def test_all_that_link_to_such_a_library_stay_with_it(build, python):
     assert result.stderr.count("libinner.so is left with its own") == 1
 
 
+def test_a_library_that_is_left_alone_can_read_the_environment(build, python):
+    build("libclient.so", *BOTH, "-DEXTRA")
+    count = "print(ctypes.CDLL('./libclient.so').count_variables() == len(os.environ))"
+    # The interpreter itself may have such a copy of the variable, as Debian's does.
+    for preload in "", str(build("libenviron.so", "-DENVIRON")):
+        result = python(PROTECT, "os.environ['LATE'] = '1'", count, LD_PRELOAD=preload)
+        assert result.stdout == "True\n"
+
+
+def test_a_library_that_would_miss_a_preloaded_malloc_is_refused_each_time(build, python):
+    module = ["-DMODULE", f"-I{sysconfig.get_path('include')}"]
+    build("client.so", *BOTH, *module, "-DEXTRA")
+    result = python(
+        PROTECT,
+        """
+        for load in [lambda: __import__("client"), lambda: ctypes.CDLL("./client.so")] * 2:
+            try:
+                load()
+            except (ImportError, OSError) as error:
+                print(type(error).__name__, "before forkpool.protect()" in str(error))
+        """,
+        LD_PRELOAD=str(build("liballocator.so", "-DMALLOC")),
+    )
+    assert result.stdout == "ImportError True\nOSError True\n" * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "maker"),
+    [("libpthreadpool.so.0", "./libpthreadpool.so.0"), ("libpthreadpool-1a.so", "./libclient.so")],
+)
+def test_a_handle_that_is_made_through_ctypes_suits_the_library(build, python, name, maker):
+    build(name, "-DPOOL")
+    build("libclient.so", "-DCLIENT=run", f"-l:{name}")
+    result = python(
+        PROTECT,
+        f"""
+        maker, client = ctypes.CDLL("{maker}"), ctypes.CDLL("./libclient.so")
+        for create in maker.pthreadpool_create, maker["pthreadpool_create"]:
+            create.restype = ctypes.c_void_p
+            print(client.threads_of(ctypes.c_void_p(create(ctypes.c_size_t(5)))))
+        """,
+    )
+    assert (result.stdout, result.stderr) == ("5\n5\n", "")
+
+
 def test_a_hidden_copy_is_named_and_its_fate_is_unknown(build, python, tmp_path):
     (tmp_path / "exports").write_text("{ global: run; local: *; };")
     build("libclient.so", *BOTH, "-Wl,--version-script=exports")

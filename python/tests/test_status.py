@@ -37,3 +37,22 @@ def test_a_stranger_that_starts_threads_is_unknown(python, tmp_path):
         print(it.kind, it.survives_fork, it.packages, os.path.basename(it.path))
     """)
     assert result.stdout == "unknown unknown () lib pöol.so\n"
+
+
+def test_an_extension_with_forkpool_is_still_checked_for_rayon(python, tmp_path):
+    original = "FORKPOOL_NUM_THREADS RAYON_NUM_THREADS"
+    for constants, expected in [
+        (original, "forkpool yes rayon no\n"),
+        (f"{original} FORKPOOL_CALLER_WORKS", "forkpool yes\n"),
+    ]:
+        source = (
+            f'int pthread_create(); int start(void) {{ return pthread_create("{constants}"); }}'
+        )
+        command = ["cc", "-w", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libboth.so"]
+        subprocess.run(command, input=source, text=True, check=True)
+        result = python("""
+            import forkpool
+            ctypes.CDLL("./libboth.so")
+            print(*(f"{it.kind} {it.survives_fork}" for it in forkpool.status()))
+        """)
+        assert result.stdout == expected

@@ -45,8 +45,8 @@ def protect() -> None:
     for path in rivals:
         if not _pthreadpool.is_bound_to_forkpool(path):
             warn(
-                f"{path} is already loaded with its own pthreadpool, so it and the libraries that "
-                "load later are left alone. A forked child may hang in them. "
+                f"{path} is already loaded with its own pthreadpool, so no library's copy is "
+                "replaced. A forked child may hang in them. "
                 "Call forkpool.protect() before importing it."
             )
     for path in filter(_pthreadpool.has_hidden_copy, others):

@@ -11,10 +11,11 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from . import _loader
+from . import _deep_binding, _loader
 from ._elf import open_elf
 
 _PREFIX = "pthreadpool_"
+_SONAME = "libpthreadpool.so.0"
 _CREATE = {"pthreadpool_create", "pthreadpool_create_v2"}
 # Only the original's public functions call these, though some builds export them.
 _INTERNAL = re.compile(r"pthreadpool_((de)?allocate|parallelize|thread_\w+|\w+_fastpath)")
@@ -64,12 +65,29 @@ class Bindings:
     def __init__(self, ours: str) -> None:
         self._ours = ours
         self._functions = usage(ours).exported
-        self._by_soname = {"libpthreadpool.so.0": ours}
+        self._by_soname = {_SONAME: ours}
         self._uses_ours = {ours}
         self._keeps_its_own: set[str] = set()
 
+    def substitute(self, name: str) -> str | None:
+        """Our library, if `name` is a file whose clients the loader will give ours instead."""
+        path = _loader.locate(name)
+        is_original = path and _loader.links(path).soname == _SONAME
+        return self._ours if is_original else None
+
+    def replaces(self, name: str, function: str) -> bool:
+        """Whether a library's calls of `function` go to ours, though it has one of its own."""
+        if function not in self._functions:
+            return False
+        path = self._by_soname.get(name) or _loader.locate(name)
+        group = _loader.with_dependencies(path, self._by_soname) if path else []
+        return any(it in self._uses_ours and function in usage(it).exported for it in group)
+
     def judge(self, name: str) -> tuple[bool, list[str]]:
-        """Whether `dlopen(name)` must be kept from binding to ours, and what to tell the user."""
+        """Whether `dlopen(name)` must be kept from binding to ours, and what to tell the user.
+
+        Raises `OSError` if it must be, and cannot.
+        """
         path = self._by_soname.get(name) or _loader.locate(name)
         if path is None or path in self._uses_ours:
             return False, []
@@ -82,6 +100,8 @@ class Bindings:
             self._uses_ours.update(new)
             return False, []
 
+        if new:
+            _deep_binding.prepare(path)
         self._keeps_its_own.update(new)
         for library in new:
             if soname := _loader.links(library).soname:

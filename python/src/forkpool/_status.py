@@ -137,9 +137,12 @@ def _known_runtimes(path: str, elf: Elf, openmp: _OpenMp) -> Iterator[_Finding]:
         yield "forkpool", "yes", "an extension that threadpoolctl can limit"
     elif _starts_threads(elf) and elf.has_constant(b"FORKPOOL_NUM_THREADS"):
         yield "forkpool", "yes", "an extension that threadpoolctl cannot see"
-    else:
-        if _starts_threads(elf) and elf.has_constant(b"RAYON_NUM_THREADS"):
-            yield "rayon", "no", "build it with forkpool's rayon-core"
+
+    # Only our rayon-core reads the second variable.
+    has_rayon = _starts_threads(elf) and elf.has_constant(b"RAYON_NUM_THREADS")
+    if has_rayon and not elf.has_constant(b"FORKPOOL_CALLER_WORKS"):
+        yield "rayon", "no", "build it with forkpool's rayon-core"
+    if not elf.exports("forkpool_global"):
         yield from _other_pthreadpool(path, elf)
 
 
