@@ -83,7 +83,7 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(started.elapsed() < WATCHDOG / 6, "never happened: {what}");
         // Ever more slowly, or many waiting threads starve the rest under an emulator.
         let pause = started.elapsed() / 8;
-        std::thread::sleep(pause.clamp(Duration::from_micros(50), Duration::from_millis(10)));
+        std::thread::sleep(pause.clamp(Duration::from_micros(50), Duration::from_millis(50)));
     }
 }
 
