@@ -53,7 +53,7 @@ pub(super) struct Returned {
 #[derive(Debug)]
 pub(super) struct Summary {
     pub(super) elapsed: Duration,
-    /// `elapsed`, less any time for which the worker was stopped or frozen.
+    /// `elapsed`, less any time for which the worker was stopped, frozen or waiting to log.
     pub(super) running: Duration,
     pub(super) is_error: bool,
     /// Whether one more report follows: `TornDown`, or a destructor's panic.

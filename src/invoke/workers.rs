@@ -35,6 +35,12 @@ impl RunningCall {
             .process
             .set_timeout(self.spec.timeout.and(limit));
     }
+
+    /// Whether the function's own work took longer than the timeout.
+    fn is_late(&self, returned: &Returned) -> bool {
+        let own = (returned.summary.running).saturating_sub(self.worker.process.stderr_wait());
+        self.spec.timeout.is_some_and(|timeout| own > timeout)
+    }
 }
 
 impl AsMut<Worker> for RunningCall {
@@ -203,9 +209,7 @@ impl Workers {
                 return None;
             }
             // The outcome does not depend on whether we were there to see the deadline pass.
-            Ok(Report::Returned(late))
-                if (call.spec.timeout).is_some_and(|timeout| late.summary.running > timeout) =>
-            {
+            Ok(Report::Returned(returned)) if call.is_late(&returned) => {
                 return Some(self.end_with_worker(index, Err(CallFailure::Timeout)));
             }
             Ok(Report::Returned(returned)) if returned.summary.has_teardown => {

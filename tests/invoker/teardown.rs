@@ -43,7 +43,35 @@ fn stop_the_caller_for(time: Duration) {
     });
 }
 
+/// Prints or logs lines of 100 bytes. Neither a pipe nor a socket holds `FLOOD` of them.
+fn chatter(logs: bool, lines: u32) {
+    for line in 0..lines {
+        match logs {
+            true => log::error!(target: "kernels", "{line:99}"),
+            false => eprintln!("{line:99}"),
+        }
+    }
+}
+
+const FLOOD: u32 = 3000;
+
 forkpool::timed_fn! {
+    fn chatter_unheard(logs: bool, lines: u32, work: Duration) -> Result<(), ()> {
+        stop_the_caller_for(LONGER);
+        std::thread::sleep(work);
+        chatter(logs, lines);
+        Ok(())
+    }
+
+    /// Given a note, it waits for that first.
+    fn chatter_after(note: Option<PathBuf>, logs: bool) -> Result<(), ()> {
+        if let Some(note) = note {
+            wait_until("the consumer is busy", || note.exists());
+            chatter(logs, FLOOD);
+        }
+        Ok(())
+    }
+
     fn on_a_device(drop_time: Duration, note: Option<PathBuf>, panics: bool) -> Result<u32, ()> {
         setup {
             let _device = Device(drop_time, note);
@@ -167,5 +195,33 @@ isolated! {
         let outcomes = invoker.call_many(log_and_produce, [(3, 8), (0, 4 << 20)], 2, TIMEOUT);
         let sizes: Vec<_> = outcomes.map(|outcome| outcome.unwrap().value.len()).collect();
         assert_eq!(sizes, [8, 4 << 20]);
+    }
+
+    fn waiting_for_a_stopped_caller_to_read_output_makes_no_call_late() {
+        in_child(|| {
+            log::set_max_level(log::LevelFilter::Error);
+            for logs in [false, true] {
+                let mut invoker = silent();
+                worker_of(&mut invoker);
+                invoker.call(chatter_unheard, &(logs, FLOOD, Duration::ZERO), TIMEOUT).unwrap();
+                // Output that never had to wait excuses nothing, and nor does the last call's.
+                let late = (logs, 50, TIMEOUT + BRIEF * 5);
+                matched!(invoker.call(chatter_unheard, &late, TIMEOUT), Err(CallError::Timeout));
+            }
+        });
+    }
+
+    fn waiting_for_a_busy_consumer_to_read_output_makes_no_call_late() {
+        log::set_max_level(log::LevelFilter::Error);
+        for logs in [false, true] {
+            let (mut invoker, note) = (silent(), Note::new());
+            assert_eq!(invoker.call_many(pid, [(); 2], 2, AMPLE).count(), 2);
+            let inputs = [(None, logs), (Some(note.0.clone()), logs)];
+            let mut outcomes = invoker.call_many(chatter_after, inputs, 2, TIMEOUT);
+            outcomes.next().unwrap().unwrap();
+            Note::write(&note.0, &[]);
+            std::thread::sleep(LONGER);
+            outcomes.next().unwrap().unwrap();
+        }
     }
 }

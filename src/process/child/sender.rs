@@ -2,7 +2,9 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use crate::fork::Generation;
 use crate::process::channel::frame::{FrameKind, Header};
@@ -17,6 +19,14 @@ use crate::sys::process::socket::{Blocking, Socket};
 
 /// The exit code of a worker that cannot go on: `EX_SOFTWARE`.
 const EX_SOFTWARE: i32 = 70;
+
+/// The microseconds spent in writing log records to the socket. Relaxed: it publishes nothing.
+static LOG_WAIT: AtomicU64 = AtomicU64::new(0);
+
+/// For how long in all this worker has waited for the parent to take its log records.
+pub(super) fn log_wait() -> Duration {
+    Duration::from_micros(LOG_WAIT.load(Relaxed))
+}
 
 /// Ends the worker, with a line that the parent finds in the tail of its standard error.
 pub(super) fn give_up(reason: impl std::fmt::Display) -> ! {
@@ -71,9 +81,13 @@ impl FrameSender {
             Route::Spooled => Ok(()),
             Route::SpooledUnannounced => self.write(Header::WAKE, &Encoder::default(), &[], true),
             Route::Socket => {
+                let started = (kind == FrameKind::Log).then(Instant::now);
                 // Rather than wait to send descriptors, a loader's worker spools a copy of the bytes.
                 self.write(header, body, descriptors, !spool.is_attached())?;
                 spool.count_sent();
+                if let Some(started) = started {
+                    LOG_WAIT.fetch_add(started.elapsed().as_micros() as u64, Relaxed);
+                }
                 Ok(())
             }
         }

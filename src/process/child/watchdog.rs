@@ -9,7 +9,7 @@ use std::os::unix::process::parent_id;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::sender::FrameSender;
+use super::sender::{log_wait, FrameSender};
 use crate::sys;
 use crate::sys::process::child::open_pidfd;
 use crate::sys::process::current::exists;
@@ -26,10 +26,12 @@ const LONGEST_TICK: Duration = Duration::from_millis(250);
 /// The microseconds for which the watchdog has seen this worker run. Relaxed: it publishes nothing.
 static RUN_TIME: AtomicU64 = AtomicU64::new(0);
 
-/// Measures a time in a worker, both with and without what the worker spent stopped or frozen.
+/// Measures a time in a worker, both with and without what the worker spent stopped, frozen or
+/// waiting for the parent to take its log records.
 #[derive(Debug)]
 pub(crate) struct RunClock {
     run_time: u64,
+    log_wait: Duration,
     started: Instant,
 }
 
@@ -37,6 +39,7 @@ impl RunClock {
     pub(crate) fn start() -> Self {
         Self {
             run_time: RUN_TIME.load(Relaxed),
+            log_wait: log_wait(),
             started: Instant::now(),
         }
     }
@@ -47,14 +50,11 @@ impl RunClock {
         let counted = Duration::from_micros(RUN_TIME.load(Relaxed) - self.run_time);
         // The tick that is under way is not counted yet, and the first began before the start.
         let was_suspended = elapsed > counted + LONGEST_TICK;
-        (
-            elapsed,
-            if was_suspended {
-                counted.saturating_sub(TICK)
-            } else {
-                elapsed
-            },
-        )
+        let awake = match was_suspended {
+            true => counted.saturating_sub(TICK),
+            false => elapsed,
+        };
+        (elapsed, awake.saturating_sub(log_wait() - self.log_wait))
     }
 }
 

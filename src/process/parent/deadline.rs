@@ -11,6 +11,8 @@ const LONGEST_SLICE: Duration = Duration::from_millis(50);
 const SHORTEST_SLICE: Duration = Duration::from_millis(2);
 /// A slice that overruns by less than this was only scheduled late.
 const SHORTEST_SUSPENSION: Duration = Duration::from_millis(2);
+/// A shorter absence is not worth a system call for each worker.
+pub(super) const SHORTEST_ABSENCE: Duration = Duration::from_millis(1);
 
 /// When a worker's time is up, if ever.
 #[derive(Clone, Copy, Debug, Default)]

@@ -8,11 +8,14 @@ use std::time::Duration;
 use crate::process::spool::StderrSpool;
 use crate::sys::process::descriptor::{self, stderr, StderrSink};
 use crate::sys::process::poll::{poll, PollFd};
+use crate::sys::process::spool::unread_bytes;
 
 /// How much of the end is kept for a crash report.
 const TAIL_SIZE: usize = 8 << 10;
 /// What a pipe holds by default, so that one read empties it.
 const READ_SIZE: usize = 64 << 10;
+/// The least that a full pipe holds, since a write may leave half of a page unused.
+const FULL_SIZE: usize = READ_SIZE / 2;
 /// A pipe that polls as writable takes this much without blocking.
 const WRITE_SIZE: usize = libc::PIPE_BUF;
 
@@ -26,6 +29,8 @@ pub(super) struct StderrRelay {
     pipe: Option<OwnedFd>,
     /// What the worker has moved out of the pipe, if it can.
     pub(super) spool: Option<StderrSpool>,
+    /// Whether the pipe may have been full when this round of `wait` read it.
+    pub(super) was_full: bool,
     forward: bool,
     /// Read, and not yet passed on.
     pending: Vec<u8>,
@@ -37,6 +42,7 @@ impl StderrRelay {
         Self {
             pipe: Some(pipe),
             spool: None,
+            was_full: false,
             forward,
             pending: Vec::new(),
             tail: VecDeque::new(),
@@ -74,6 +80,12 @@ impl StderrRelay {
         !self.pending.is_empty()
     }
 
+    /// Whether the worker may be waiting for room in the pipe, or was until the latest read.
+    pub(super) fn may_block_worker(&self) -> bool {
+        let is_full = |pipe| unread_bytes(pipe).is_ok_and(|count| count >= FULL_SIZE);
+        self.was_full || self.pipe().is_some_and(is_full)
+    }
+
     /// Reads what is left from a worker that has ended or been killed, and returns the tail.
     pub(super) fn finish(&mut self) -> String {
         self.spool.iter().for_each(StderrSpool::break_lock);
@@ -104,6 +116,7 @@ impl StderrRelay {
                 false
             }
             Ok(count) => {
+                self.was_full = count >= FULL_SIZE;
                 self.tail
                     .extend(&self.pending[self.pending.len() - count.min(TAIL_SIZE)..]);
                 self.tail.drain(..self.tail.len().saturating_sub(TAIL_SIZE));

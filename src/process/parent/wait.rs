@@ -3,12 +3,9 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use super::deadline::suspension;
+use super::deadline::{suspension, SHORTEST_ABSENCE};
 use super::worker::{Event, OutOfTime, Worker};
 use crate::sys::process::poll::{poll, PollFd};
-
-/// A shorter absence is not worth a system call for each worker.
-const SHORTEST_ABSENCE: Duration = Duration::from_millis(1);
 
 /// Once one round of reads has brought this many descriptors, the other workers wait for the next.
 const MAX_RECEIVED_DESCRIPTORS: usize = 64;

@@ -72,6 +72,7 @@ impl Worker {
         if !self.is_live() {
             return;
         }
+        self.stderr.was_full = false;
         if channel.is_readable() && !self.is_held {
             (self.is_held, self.may_hold_urgent) = (true, true);
             if stderr.is_ready() || self.stderr.is_backed_up() {

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use super::deadline::{suspension, Deadline};
+use super::deadline::{suspension, Deadline, SHORTEST_ABSENCE};
 use super::launcher::{launch, LaunchedProcess, Launcher};
 use super::send_queue::{Remainder, SendQueue};
 use super::stderr::StderrRelay;
@@ -109,6 +109,8 @@ pub(crate) struct Worker {
     may_hold_urgent: bool,
     /// When `wait` gives up on its next message.
     deadline: Deadline,
+    /// See [`Self::stderr_wait`].
+    stderr_wait: Duration,
     reader: ChannelReader,
     /// Frames that a search for a message took from `reader`, and that are yet to be handled.
     read_ahead: VecDeque<(FrameKind, Message)>,
@@ -161,6 +163,7 @@ impl Worker {
             is_held: false,
             may_hold_urgent: false,
             deadline: Deadline::default(),
+            stderr_wait: Duration::ZERO,
             read_ahead: VecDeque::new(),
             reader: ChannelReader::new(config.message_limit),
             send_queue: SendQueue::default(),
@@ -226,6 +229,15 @@ impl Worker {
         if let WorkerState::Starting { deadline, .. } = &mut self.state {
             deadline.postpone(time);
         }
+        if time >= SHORTEST_ABSENCE && self.stderr.may_block_worker() {
+            self.stderr_wait = self.stderr_wait.saturating_add(time);
+        }
+    }
+
+    /// For how long its latest call may have waited to print, because we were not there to read.
+    /// The worker cannot measure that itself.
+    pub(crate) fn stderr_wait(&self) -> Duration {
+        self.stderr_wait
     }
 
     /// Holds the pools that the variables in `names` control to `threads`, from the next call on.
@@ -324,6 +336,9 @@ impl Worker {
         decide: impl FnMut() -> Remainder,
     ) -> Result<(), MessageError> {
         let header = Header::new(kind, body, descriptors.len(), self.message_limit)?;
+        if kind == FrameKind::Call {
+            self.stderr_wait = Duration::ZERO;
+        }
         let level = log_record::level();
         if std::mem::replace(&mut self.log_level, level) != level {
             self.push(FrameKind::Log, &Encoder::of(&level)?, &[])?;
