@@ -33,6 +33,8 @@ pub(crate) use child::watchdog::RunClock;
 pub(crate) use error::{clip, Death, Failure, Panic, Tail};
 pub use error::{MessageError, StartError};
 pub use parent::launcher::Launcher;
+#[cfg(feature = "loader")]
+pub(crate) use parent::wait::poll_event;
 pub(crate) use parent::wait::{excuse_waiting, wait, Wake};
 pub(crate) use parent::worker::{Event, SpawnOptions, Worker};
 pub use registry::Declaration;

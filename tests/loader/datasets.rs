@@ -77,6 +77,7 @@ pub fn act(action: &str) -> Result<(), DatasetError> {
             libc::signal(signal.parse()?, libc::SIG_DFL);
             libc::raise(signal.parse()?);
         },
+        ("log", count) => (0..count.parse()?).for_each(|_: u32| log::warn!("a record")),
         ("mark", path) => mark(path.as_ref()),
         ("await", path) => crate::support::wait_until("a mark", || marks(path.as_ref()) > 0),
         // Only the first to come here goes on to the rest.

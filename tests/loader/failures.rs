@@ -254,4 +254,23 @@ isolated! {
         std::thread::sleep(BRIEF * 6);
         assert_eq!(all(epoch), [[2], [3]]);
     }
+
+    fn log_records_hide_no_finished_batch_from_a_death() {
+        log::set_max_level(log::LevelFilter::Warn);
+        let note = Note::new();
+        let (begun, after_it) = (on("mark", &note.0), on("await", &note.0));
+        // Worker 1 has sent three batches when it begins its fourth, and then worker 0 dies.
+        let script = [
+            (0, &*after_it), (0, "exit 3"),
+            (1, "log 500"), (3, "log 500"), (5, "log 500"), (7, &begun), (7, "hang"),
+        ];
+        let mut loader = with_script(8, &script).workers(2).prefetch(4).in_order(false).build().unwrap();
+        let (workers, epoch) = (children(), loader.epoch(0));
+        let is_dead = |&pid: &u32| crate::processes::state(pid) == Some('Z');
+        crate::support::wait_until("a worker dies", || workers.iter().any(is_dead));
+        await_deaths(&Vec::from_iter(workers.into_iter().filter(is_dead)));
+        let mut items: Vec<_> = epoch.collect();
+        assert!(matches!(items.pop(), Some(Err(LoadError::Died { worker: 0, .. }))));
+        assert_eq!(indices(items.into_iter()), [[1], [3], [5]]);
+    }
 }

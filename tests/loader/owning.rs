@@ -14,6 +14,7 @@ forkpool::dataset_fn! {
     fn marking(path: PathBuf, is_stream: bool) -> Result<Dataset<Vec<(u64, u32)>>, DatasetError> {
         let make = move || {
             let epoch = forkpool::loader::worker_info().unwrap().epoch();
+            (0..20).for_each(|_| log::warn!("a record"));
             if epoch == 1 {
                 mark(&path);
             }
@@ -168,6 +169,26 @@ isolated! {
         });
         assert_eq!(indices(batches.by_ref().take(2)), [[2], [0]]);
         assert_eq!(indices(batches.into_loader().epoch(9)).concat(), [0, 1, 2]);
+    }
+
+    fn log_records_hide_no_death_between_epochs() {
+        log::set_max_level(log::LevelFilter::Warn);
+        for is_stream in [false, true] {
+            let note = Note::new();
+            let builder = Loader::builder(marking, &(note.0.clone(), is_stream)).workers(2);
+            let mut batches = builder.persistent_workers(true).build().unwrap().into_batches(START(), 2);
+            while !matches!(batches.next_timeout(Duration::MAX), Next::EpochEnd(0)) {
+                std::thread::sleep(BRIEF / 6);
+            }
+            wait_until("the next epoch is prefetched", || marks(&note.0) == 4);
+            let workers = children();
+            // A worker sleeps only once it has sent what it has made.
+            let is_asleep = |&pid: &u32| crate::processes::state(pid) == Some('S');
+            wait_until("the workers are idle", || workers.iter().all(is_asleep));
+            send(workers[0], libc::SIGKILL);
+            await_deaths(&workers[..1]);
+            assert_eq!(all(batches).len(), 6);
+        }
     }
 }
 

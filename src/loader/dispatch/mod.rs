@@ -21,7 +21,7 @@ use super::memory::{DatasetArgument, MemoryBudget};
 use super::order::BatchPlan;
 use super::protocol::BatchRequest;
 use super::settings::LoaderSettings;
-use crate::process::{wait, Declaration, Event, Wake};
+use crate::process::{poll_event, wait, Declaration, Event, Wake};
 use clock::WaitClock;
 use slot::{ReadyBatch, SlotEvent, WorkerSlot};
 
@@ -186,7 +186,9 @@ impl Dispatcher {
 
     /// Takes in all that the workers have sent, without waiting.
     pub(super) fn poll_events(&mut self) {
-        while let Wake::Event(id, event) = next_event(&mut self.slots, Some(Instant::now())) {
+        while let Some(Wake::Event(id, event)) =
+            take_deferred(&mut self.slots).or_else(|| poll_event(&mut self.slots))
+        {
             self.handle(id, event);
         }
         self.open(Which::Upcoming);
@@ -282,7 +284,10 @@ impl Dispatcher {
 
 /// Like [`wait`], but the events that were deferred come first.
 fn next_event(slots: &mut [WorkerSlot], deadline: Option<Instant>) -> Wake {
-    let deferred = (slots.iter_mut().enumerate())
-        .find_map(|(id, slot)| Some(Wake::Event(id, slot.deferred.pop_front()?)));
-    deferred.unwrap_or_else(|| wait(slots, deadline, None))
+    take_deferred(slots).unwrap_or_else(|| wait(slots, deadline, None))
+}
+
+fn take_deferred(slots: &mut [WorkerSlot]) -> Option<Wake> {
+    (slots.iter_mut().enumerate())
+        .find_map(|(id, slot)| Some(Wake::Event(id, slot.deferred.pop_front()?)))
 }

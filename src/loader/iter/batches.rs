@@ -108,8 +108,9 @@ impl<B> Batches<B> {
     /// harms no worker, so a binding can look for Ctrl-C between calls.
     ///
     /// The loader's own [`timeout`](crate::loader::LoaderBuilder::timeout) adds up the waits for
-    /// one batch. This does not cut short a batch of a loader with no workers, or the 2 s that
-    /// workers may take to drop their datasets.
+    /// one batch. This does not cut short a batch of a loader with no workers, the 2 s that
+    /// workers may take to drop their datasets, or your logger's time for the records of batches
+    /// that have been made.
     pub fn next_timeout(&mut self, timeout: Duration) -> Next<B> {
         self.step(Instant::now().checked_add(timeout))
     }

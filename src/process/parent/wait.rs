@@ -32,17 +32,43 @@ pub(crate) fn wait(
     deadline: Option<Instant>,
     interrupt: Option<BorrowedFd<'_>>,
 ) -> Wake {
+    try_wait(workers, deadline, interrupt).unwrap_or(Wake::Deadline)
+}
+
+/// The next event that needs no waiting, however many log records come before it.
+#[cfg_attr(not(feature = "loader"), allow(dead_code))]
+pub(crate) fn poll_event(workers: &mut [impl AsMut<Worker>]) -> Option<Wake> {
+    match try_wait(workers, Some(Instant::now()), None) {
+        Ok(Wake::Deadline) => None,
+        Ok(wake) => Some(wake),
+        // Records are passed on only up to an event that has come, since they may never end.
+        Err(OutOfTime) => (0..workers.len()).find_map(|index| {
+            if !workers[index].as_mut().has_event_behind_records() {
+                return None;
+            }
+            let event = next_event(workers, index, None).ok()??;
+            Some(Wake::Event(index, event))
+        }),
+    }
+}
+
+/// Like [`wait`], with an error if the deadline found it passing on log records.
+fn try_wait(
+    workers: &mut [impl AsMut<Worker>],
+    deadline: Option<Instant>,
+    interrupt: Option<BorrowedFd<'_>>,
+) -> Result<Wake, OutOfTime> {
     let mut interests = Vec::new();
     let mut ending = None;
     loop {
         match handle_received(workers, deadline) {
-            Ok(Some(wake)) => return wake,
+            Ok(Some(wake)) => return Ok(wake),
             Ok(None) => {}
-            Err(OutOfTime) if is_over(deadline) => return Wake::Deadline,
+            Err(OutOfTime) if is_over(deadline) => return Err(OutOfTime),
             Err(OutOfTime) => continue,
         }
         if let Some(wake) = ending {
-            return wake;
+            return Ok(wake);
         }
 
         let now = Instant::now();

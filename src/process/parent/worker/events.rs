@@ -16,6 +16,9 @@ use crate::sys::process::socket::Blocking;
 /// worker that floods it from putting the deadline off.
 const SEARCH_READS: usize = 32;
 
+/// No search for a message begins while this many bytes of log records are left from earlier ones.
+const MAX_READ_AHEAD: usize = 32 << 20;
+
 impl Worker {
     /// What to poll for this worker: its channel, its standard error and its pidfd.
     ///
@@ -132,6 +135,16 @@ impl Worker {
         self.stderr.catch_up();
         self.is_held = self.stderr.is_backed_up();
         !self.holds_back() && self.read_ahead_to_message() || !self.is_live()
+    }
+
+    /// Whether a message or its death has come, with only log records before it.
+    pub(in crate::process::parent) fn has_event_behind_records(&mut self) -> bool {
+        if !self.is_live() {
+            return matches!(self.state, WorkerState::Failed(_));
+        }
+        self.status = self.status.or_else(|| self.child.status());
+        let sizes = (self.read_ahead.iter()).map(|(_, frame)| frame.body.remaining());
+        self.status.is_some() || sizes.sum::<usize>() < MAX_READ_AHEAD && self.has_event_at_hand()
     }
 
     /// Reads past log records, and says whether a message now ends `read_ahead`.
