@@ -29,15 +29,7 @@ impl SpawnBackoff {
 
     /// Notes a failed start beside `others` workers, and says whether fewer workers might help.
     pub(super) fn note_failure(&mut self, error: &StartError, others: usize) -> bool {
-        let may_be_shortage = match error {
-            StartError::Spawn { source, .. } => matches!(
-                source.raw_os_error(),
-                Some(libc::EAGAIN | libc::EMFILE | libc::ENFILE | libc::ENOMEM)
-            ),
-            // A new process that gets no thread, descriptor or memory can only exit.
-            StartError::Ended { .. } => true,
-            _ => false,
-        };
+        let may_be_shortage = error.may_be_shortage();
         if may_be_shortage {
             self.cap = Some((others.max(1), Instant::now() + RETRY_AFTER));
         }

@@ -140,19 +140,25 @@ impl<B> Loader<B> {
         if is_given || !dispatcher.has_requested_all() {
             return is_given;
         }
-        // An error here comes again, in its place, when the epoch begins.
-        let Ok(plan) = self.plan(epoch, 0) else {
-            return true;
-        };
-        if !self.spec.settings.persistent {
-            let mut next = self.new_dispatcher();
-            next.begin(epoch, 0, plan);
-            // The system may have room for all the workers once the old ones are gone.
-            if next.has_all_workers() {
-                self.next_workers.get_or_init(|| next);
+        // An error of the plan comes again, in its place, when the epoch begins.
+        if self.spec.settings.persistent {
+            if let (Ok(plan), Some(Backend::Workers(dispatcher))) =
+                (self.plan(epoch, 0), self.backend.get_mut())
+            {
+                dispatcher.queue_epoch(epoch, plan);
             }
-        } else if let Some(Backend::Workers(dispatcher)) = self.backend.get_mut() {
-            dispatcher.queue_epoch(epoch, plan);
+            return true;
+        }
+        // The next workers must not take what one of these still needs to start.
+        if dispatcher.is_launching() {
+            return false;
+        }
+        // If they do not fit, they may once the old ones are gone. The plan comes second, so that
+        // a batch sampler is called once for each epoch.
+        let mut next = self.new_dispatcher();
+        if let Some(Ok(plan)) = next.start_early(epoch).then(|| self.plan(epoch, 0)) {
+            next.begin(epoch, 0, plan);
+            self.next_workers.get_or_init(|| next);
         }
         true
     }

@@ -152,6 +152,20 @@ pub enum StartError {
 }
 
 impl StartError {
+    /// Whether the cause may be a lack of descriptors, processes or memory, so that fewer workers
+    /// could start.
+    pub(crate) fn may_be_shortage(&self) -> bool {
+        match self {
+            Self::Spawn { source, .. } => matches!(
+                source.raw_os_error(),
+                Some(libc::EAGAIN | libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+            ),
+            // A new process that gets no thread, descriptor or memory can only exit.
+            Self::Ended { .. } => true,
+            _ => false,
+        }
+    }
+
     pub(super) fn ended(death: Death) -> Self {
         let (code, signal) = death.status.into_parts();
         Self::Ended {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::slot::WorkerSlot;
-use crate::process::Wake;
+use crate::process::{Wake, Worker};
 
 /// The total time for which the consumer has been waiting under a timeout, less any for which it
 /// was stopped.
@@ -27,9 +27,11 @@ impl WaitClock {
         let Some(given) = deadline.map(|deadline| deadline.saturating_sub(self.now)) else {
             return wait(slots);
         };
-        slots[id].as_mut().set_timeout(Some(given));
+        if let Some(worker) = slots[id].worker() {
+            worker.set_timeout(Some(given));
+        }
         let wake = wait(slots);
-        self.now += match (&wake, slots[id].as_mut().take_timeout()) {
+        self.now += match (&wake, slots[id].worker().and_then(Worker::take_timeout)) {
             (Wake::Overdue(_), _) => given,
             (_, left) => given.saturating_sub(left.unwrap_or(given)),
         };

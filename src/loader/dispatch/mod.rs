@@ -5,6 +5,8 @@
 //! `n % workers`; as ready, a quick worker makes more; and a drained stream, which delivers
 //! nothing, leaves the rotation. Once an epoch has no more to request, the first requests of a
 //! queued epoch take up the room that deliveries free.
+//!
+//! A slot whose worker the system has no room for is left vacant, and the others get its requests.
 
 mod clock;
 mod environment;
@@ -21,7 +23,7 @@ use super::memory::{DatasetArgument, MemoryBudget};
 use super::order::BatchPlan;
 use super::protocol::BatchRequest;
 use super::settings::LoaderSettings;
-use crate::process::{poll_event, wait, Declaration, Event, Wake};
+use crate::process::{poll_event, wait, Declaration, Event, Wake, Worker};
 use clock::WaitClock;
 use slot::{ReadyBatch, SlotEvent, WorkerSlot};
 
@@ -68,6 +70,8 @@ pub(super) struct Dispatcher {
     slots: Vec<WorkerSlot>,
     /// Whether the system had no room for all the workers, so that there are fewer slots.
     is_short_of_workers: bool,
+    /// Whether slot 0 has had another try, after every slot had lost its worker to a shortage.
+    has_tried_alone: bool,
     current: EpochQueue,
     upcoming: Option<EpochQueue>,
     clock: WaitClock,
@@ -88,6 +92,7 @@ impl Dispatcher {
             len,
             slots: Vec::new(),
             is_short_of_workers: false,
+            has_tried_alone: false,
             current: EpochQueue::default(),
             upcoming: None,
             clock: WaitClock::default(),
@@ -186,8 +191,8 @@ impl Dispatcher {
 
     /// Takes in all that the workers have sent, without waiting.
     pub(super) fn poll_events(&mut self) {
-        while let Some(Wake::Event(id, event)) =
-            take_deferred(&mut self.slots).or_else(|| poll_event(&mut self.slots))
+        while let Some(Wake::Event(id, event)) = take_deferred(&mut self.slots)
+            .or_else(|| with_workers(&mut self.slots, |workers| poll_event(workers)))
         {
             self.handle(id, event);
         }
@@ -236,6 +241,7 @@ impl Dispatcher {
         let (count, prefetch) = (self.slots.len(), self.spec.settings.prefetch);
         while let Some(queue) = self.queue(which).filter(|it| it.opened < count * prefetch) {
             let (turn, id) = (queue.opened, (queue.first % count + queue.opened) % count);
+            let id = self.stand_in(id);
             let has_room = || self.is_done_with(id) && self.slots[id].has_room(prefetch);
             if which == Which::Upcoming && !has_room() {
                 return;
@@ -247,7 +253,7 @@ impl Dispatcher {
 
     /// Asks slot `id` for the epoch's next batch, if there is one.
     fn request(&mut self, which: Which, id: usize, is_first: bool) {
-        let in_order = self.spec.settings.in_order;
+        let (id, in_order) = (self.stand_in(id), self.spec.settings.in_order);
         let Some(queue) = self.queue(which).filter(|it| it.failure.is_none()) else {
             return;
         };
@@ -259,10 +265,10 @@ impl Dispatcher {
         if in_order {
             queue.turns.push_back(id);
         }
+        self.slots[id].request(request);
         if self.slots[id].is_gone() {
             self.queue_of(epoch).failure = self.replace(id, epoch).err();
         }
-        self.slots[id].request(request);
     }
 
     /// Whether the current epoch will ask slot `id` for no more batches.
@@ -284,7 +290,26 @@ impl Dispatcher {
 
 /// Like [`wait`], but the events that were deferred come first.
 fn next_event(slots: &mut [WorkerSlot], deadline: Option<Instant>) -> Wake {
-    take_deferred(slots).unwrap_or_else(|| wait(slots, deadline, None))
+    take_deferred(slots).unwrap_or_else(|| wait_for_any(slots, deadline))
+}
+
+fn wait_for_any(slots: &mut [WorkerSlot], deadline: Option<Instant>) -> Wake {
+    with_workers(slots, |workers| Some(wait(workers, deadline, None))).unwrap_or(Wake::Deadline)
+}
+
+/// Runs `look` on the workers that there are, and turns the index that it gives into a slot's id.
+fn with_workers(
+    slots: &mut [WorkerSlot],
+    look: impl FnOnce(&mut [&mut Worker]) -> Option<Wake>,
+) -> Option<Wake> {
+    let mut workers = Vec::with_capacity(slots.len());
+    workers.extend(slots.iter_mut().filter_map(WorkerSlot::worker));
+    let mut wake = look(&mut workers)?;
+    if let Wake::Event(index, _) | Wake::Overdue(index) = &mut wake {
+        let mut ids = (0..slots.len()).filter(|&id| slots[id].worker().is_some());
+        *index = ids.nth(*index).expect("each worker has a slot");
+    }
+    Some(wake)
 }
 
 fn take_deferred(slots: &mut [WorkerSlot]) -> Option<Wake> {

@@ -77,8 +77,13 @@ impl PendingRequest {
 
 pub(super) struct WorkerSlot {
     id: u32,
-    worker: Worker,
+    /// `None` once it has been [released](Self::release).
+    worker: Option<Worker>,
     stage: WorkerStage,
+    /// Whether the system had no room for its worker, so that other slots get its requests.
+    pub(super) is_vacant: bool,
+    /// Whether its worker was started while those of the epoch before still ran.
+    pub(super) is_early: bool,
     /// When the stage began or the last reply came, by the dispatcher's clock.
     since: Duration,
     reports_drops: bool,
@@ -92,6 +97,8 @@ pub(super) struct WorkerSlot {
     skips: SkipList,
     /// In the order in which they were sent.
     pending: VecDeque<PendingRequest>,
+    /// Whether it has taken over requests, so that `pending` may not be in the batches' order.
+    has_adopted: bool,
     /// What happened while the loader was being built, and is left to the first epoch.
     pub(super) deferred: VecDeque<Event>,
 }
@@ -120,8 +127,10 @@ impl WorkerSlot {
         };
         Ok(Self {
             id,
-            worker: start().map_err(|failure| LoadError::from_failure(failure, id, None))?,
+            worker: Some(start().map_err(|failure| LoadError::from_failure(failure, id, None))?),
             stage: WorkerStage::Launching,
+            is_vacant: false,
+            is_early: false,
             since: Duration::ZERO,
             reports_drops: config.reports_drops,
             has_bad_start: false,
@@ -130,8 +139,17 @@ impl WorkerSlot {
             importer: SegmentImporter::new(budget.clone()),
             skips: SkipList::default(),
             pending: VecDeque::new(),
+            has_adopted: false,
             deferred: VecDeque::new(),
         })
+    }
+
+    pub(super) fn worker(&mut self) -> Option<&mut Worker> {
+        self.worker.as_mut()
+    }
+
+    pub(super) fn is_launching(&self) -> bool {
+        self.stage == WorkerStage::Launching
     }
 
     pub(super) fn is_gone(&self) -> bool {
@@ -164,8 +182,12 @@ impl WorkerSlot {
 
     /// Whether it owes a reply of `epoch`.
     pub(super) fn owes(&self, epoch: u64) -> bool {
-        let owed = self.pending.iter().find(|each| !each.is_ready());
-        owed.is_some_and(|owed| owed.request.epoch == epoch)
+        (self.pending.iter()).any(|each| !each.is_ready() && each.request.epoch == epoch)
+    }
+
+    /// Its requests that have not been delivered, with a reply or without.
+    pub(super) fn requests(&self) -> impl ExactSizeIterator<Item = &BatchRequest> {
+        self.pending.iter().map(|each| &each.request)
     }
 
     /// The oldest request that has no reply.
@@ -173,10 +195,15 @@ impl WorkerSlot {
         self.pending.iter_mut().find(|each| !each.is_ready())
     }
 
-    /// Takes the reply to the oldest request, or unless `in_order` the oldest reply.
+    /// Takes the reply to the earliest batch, or unless `in_order` the earliest that has a reply.
     pub(super) fn take_reply(&mut self, in_order: bool) -> Option<ReadyBatch> {
-        let candidates = if in_order { 1 } else { usize::MAX };
-        let place = (self.pending.iter().take(candidates)).position(PendingRequest::is_ready)?;
+        let mut candidates =
+            (self.pending.iter().enumerate()).filter(|(_, each)| in_order || each.is_ready());
+        let (place, _) = match self.has_adopted {
+            true => candidates.min_by_key(|(_, each)| (each.request.epoch, each.request.number())),
+            false => candidates.next(),
+        }
+        .filter(|(_, earliest)| earliest.is_ready())?;
         match self.pending.remove(place)?.state {
             RequestState::Ready(ready) => Some(ready),
             _ => None,
@@ -193,16 +220,36 @@ impl WorkerSlot {
         });
     }
 
+    /// Gives up the requests that have no reply.
+    pub(super) fn take_owed(&mut self) -> VecDeque<PendingRequest> {
+        let owed;
+        (self.pending, owed) = self.pending.drain(..).partition(PendingRequest::is_ready);
+        owed
+    }
+
+    /// Takes over a request for a batch of an indexed dataset from another slot.
+    pub(super) fn adopt(&mut self, mut pending: PendingRequest) {
+        // It may be the first that this worker gets in its epoch.
+        (pending.request.is_first, pending.awaits_begun) = (true, true);
+        pending.state = RequestState::Sent;
+        self.send_request(&pending.request);
+        self.pending.push_back(pending);
+        self.has_adopted = true;
+    }
+
     fn send_request(&mut self, request: &BatchRequest) {
         let releases = self.importer.releases();
         self.send(protocol::LOAD, request, &releases);
     }
 
     fn send(&mut self, command: &u8, first: &impl Wire, second: &impl Wire) {
+        let Some(worker) = &mut self.worker else {
+            return;
+        };
         let mut message = Encoder::default();
         (message.put(command).and(message.put(first)))
             .and(message.put(second))
-            .and_then(|()| self.worker.send(&message, &[]))
+            .and_then(|()| worker.send(&message, &[]))
             .expect("the loader's messages have no limit");
     }
 
@@ -226,6 +273,7 @@ impl WorkerSlot {
             self.send_request(&pending.request);
         }
         (self.pending, self.drained) = (old.pending, old.drained);
+        self.has_adopted = old.has_adopted;
     }
 
     /// Drops the replies that have come, and gives up on those that cannot.
@@ -255,9 +303,15 @@ impl WorkerSlot {
     }
 
     pub(super) fn kill(&mut self) {
-        self.worker.kill();
+        self.worker.iter_mut().for_each(Worker::kill);
         self.deferred.clear();
         self.stage = WorkerStage::Gone;
+    }
+
+    /// Kills and reaps its worker, which frees its descriptors and its place among the processes.
+    pub(super) fn release(&mut self) {
+        self.kill();
+        self.worker = None;
     }
 
     /// When, by the dispatcher's clock, to give up on a wait that began at `waiting`.
@@ -283,7 +337,7 @@ impl WorkerSlot {
         let (worker, limit) = (self.id, self.limit(settings).unwrap_or_default());
         let batch = (self.current_request()).and_then(|pending| pending.request.number());
         self.stage = WorkerStage::Gone;
-        match self.worker.expire() {
+        match self.worker().and_then(Worker::expire) {
             Some(death) => LoadError::from_failure(Failure::Died(death), worker, batch),
             None => LoadError::Timeout {
                 worker,
@@ -390,10 +444,4 @@ impl WorkerSlot {
 
 fn out_of_turn() -> MessageError {
     MessageError::malformed("a report came out of turn")
-}
-
-impl AsMut<Worker> for WorkerSlot {
-    fn as_mut(&mut self) -> &mut Worker {
-        &mut self.worker
-    }
 }
