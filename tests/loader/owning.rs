@@ -177,14 +177,13 @@ isolated! {
             let note = Note::new();
             let builder = Loader::builder(marking, &(note.0.clone(), is_stream)).workers(2);
             let mut batches = builder.persistent_workers(true).build().unwrap().into_batches(START(), 2);
+            let workers = children();
+            let await_idle = || wait_until("the workers are idle", || workers.iter().copied().all(is_idle));
             while !matches!(batches.next_timeout(Duration::MAX), Next::EpochEnd(0)) {
-                std::thread::sleep(BRIEF / 6);
+                await_idle();
             }
             wait_until("the next epoch is prefetched", || marks(&note.0) == 4);
-            let workers = children();
-            // A worker sleeps only once it has sent what it has made.
-            let is_asleep = |&pid: &u32| crate::processes::state(pid) == Some('S');
-            wait_until("the workers are idle", || workers.iter().all(is_asleep));
+            await_idle();
             send(workers[0], libc::SIGKILL);
             await_deaths(&workers[..1]);
             assert_eq!(all(batches).len(), 6);
