@@ -96,12 +96,17 @@ pub(super) enum DatasetKind<B> {
     Stream(Pull<B>),
 }
 
-/// A request for a stream's next batch.
-pub(super) struct StreamRequest {
-    /// Set at the start of an epoch.
-    pub(super) open: Option<WorkerInfo>,
-    pub(super) size: usize,
-    pub(super) drop_last: bool,
+pub(super) enum StreamRequest {
+    /// Make the next batch.
+    Next {
+        /// Set at the start of an epoch.
+        open: Option<WorkerInfo>,
+        size: usize,
+        drop_last: bool,
+    },
+    /// Drop the iterator and any samples that are left. It is a step of its own, so that the
+    /// timeout can leave it out.
+    Close,
 }
 
 impl<S: 'static> Dataset<Vec<S>> {
@@ -136,22 +141,30 @@ impl<S: 'static> Dataset<Vec<S>> {
         I: IntoIterator<Item = Result<S, DatasetError>>,
         I::IntoIter: Send + 'static,
     {
-        let (mut rest, mut samples) = (None, Vec::new());
-        Self::from_kind(DatasetKind::Stream(Box::new(move |pull, skips| {
-            if let Some(worker) = pull.open {
-                (rest, samples) = (None, Vec::new());
-                rest = Some(open(worker)?.into_iter());
+        let (mut rest, mut samples, mut has_ended) = (None, Vec::new(), true);
+        Self::from_kind(DatasetKind::Stream(Box::new(move |request, skips| {
+            let StreamRequest::Next {
+                open: worker,
+                size,
+                drop_last,
+            } = request
+            else {
+                drop((rest.take(), std::mem::take(&mut samples)));
+                return Ok(None);
+            };
+            if let Some(worker) = worker {
+                (rest, has_ended) = (Some(open(worker)?.into_iter()), false);
             }
             let mut failures = 0;
-            while samples.len() < pull.size {
-                // Taken out, so that an iterator that ends or panics is not asked again.
-                let Some(mut items) = rest.take() else { break };
+            while let Some(items) = rest.as_mut().filter(|_| !has_ended && samples.len() < size) {
+                // Set meanwhile, so that an iterator that ends or panics is not asked again.
+                has_ended = true;
                 let Some(item) = items.next() else { break };
-                rest = Some(items);
+                has_ended = false;
                 samples.extend(skips.item(item, &mut failures)?);
             }
-            let least = if pull.drop_last { pull.size } else { 1 };
-            Ok(Some(std::mem::take(&mut samples)).filter(|batch| batch.len() >= least))
+            let least = if drop_last { size } else { 1 };
+            Ok((samples.len() >= least).then(|| std::mem::take(&mut samples)))
         })))
     }
 }

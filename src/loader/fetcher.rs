@@ -44,8 +44,12 @@ impl<B> Fetcher<B> {
         info
     }
 
-    /// Makes a batch, and says which samples it left out.
-    pub(super) fn fetch(&mut self, request: &BatchRequest) -> (BatchReply<B>, SkipList) {
+    /// Makes a batch, and says which samples it left out. `untimed` runs each drop of a stream.
+    pub(super) fn fetch(
+        &mut self,
+        request: &BatchRequest,
+        untimed: impl Fn(&mut dyn FnMut()),
+    ) -> (BatchReply<B>, SkipList) {
         let (info, config) = (self.info(request.epoch), self.config);
         let mut skips = SkipList {
             is_enabled: config.skips_bad_samples,
@@ -60,14 +64,24 @@ impl<B> Fetcher<B> {
                 }
                 get(&keys(info, *number, indices), &mut skips).map(Some)
             }),
-            (Ok(DatasetKind::Stream(next)), None) => attempt(|| {
-                let request = StreamRequest {
+            (Ok(DatasetKind::Stream(next)), None) => {
+                let mut pull = |request| attempt(|| next(request, &mut skips));
+                let close = |pull: &mut dyn FnMut(StreamRequest) -> BatchReply<B>| {
+                    let mut reply = Ok(None);
+                    untimed(&mut || reply = pull(StreamRequest::Close));
+                    reply
+                };
+                if request.is_first {
+                    // The epoch before may have been dropped halfway.
+                    close(&mut pull)?;
+                }
+                let batch = pull(StreamRequest::Next {
                     open: request.is_first.then_some(info),
                     size: config.batch_size,
                     drop_last: config.drop_last,
-                };
-                next(request, &mut skips)
-            }),
+                })?;
+                batch.map_or_else(|| close(&mut pull), |batch| Ok(Some(batch)))
+            }
             // The parent learns of this from the dataset's length, before it reads the reply.
             (Ok(_), _) => Err(BatchError::Failed(
                 "the dataset is of the other kind".into(),

@@ -32,10 +32,13 @@ pub(super) const END: &u8 = &4;
 pub(super) const SKIPPED: &u8 = &5;
 /// Nothing: the worker begins its first batch of an epoch. If it died before, it was idle.
 pub(super) const BEGUN: &u8 = &6;
-/// Nothing: the worker has dropped the batch that it sent. See [`FetchConfig::reports_drops`].
+/// Nothing: the worker has dropped the batch that it sent, or what [`DROPPING`] announced.
+/// See [`FetchConfig::reports_drops`].
 pub(super) const DROPPED: &u8 = &7;
 /// The bytes of each segment that [`COPY`] named.
 pub(super) const COPIES: &u8 = &8;
+/// Nothing: the worker drops a stream's iterator, or a batch that it could not send.
+pub(super) const DROPPING: &u8 = &9;
 
 /// The dataset's length, which a stream lacks, and whether the start hooks passed.
 pub(super) type StartReport = (Result<Option<usize>, BatchError>, bool);
@@ -50,7 +53,7 @@ pub(super) struct FetchConfig {
     pub(super) batch_size: usize,
     pub(super) drop_last: bool,
     pub(super) skips_bad_samples: bool,
-    /// Whether [`DROPPED`] follows each [`BATCH`], so that a timeout can leave the drop out.
+    /// Whether [`DROPPING`] and [`DROPPED`] are sent, so that a timeout can leave drops out.
     pub(super) reports_drops: bool,
 }
 

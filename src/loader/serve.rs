@@ -60,24 +60,37 @@ fn load<B: Wire>(
         link.report(protocol::BEGUN, &());
     }
     fetcher.info(request.epoch).publish();
-    let (reply, skips) = fetcher.fetch(request);
+    let reports_drops = fetcher.config.reports_drops;
+    let report_drop = |tag| {
+        if reports_drops {
+            link.report(tag, &());
+        }
+    };
+    let (reply, skips) = fetcher.fetch(request, |tear_down| {
+        report_drop(protocol::DROPPING);
+        tear_down();
+        report_drop(protocol::DROPPED);
+    });
     if !skips.samples.is_empty() {
         link.report(protocol::SKIPPED, &skips);
     }
     let error = match reply {
         Ok(None) => return link.report(protocol::END, &()),
         Err(error) => error,
-        Ok(Some(batch)) => match catch(|| send(link, exporter, &batch)) {
-            Err(panic) => BatchError::Panicked(panic),
-            Ok(Err(error)) => BatchError::Undelivered(error),
-            Ok(Ok(())) => {
-                drop(batch);
-                if fetcher.config.reports_drops {
-                    link.report(protocol::DROPPED, &());
+        Ok(Some(batch)) => {
+            let error = match catch(|| send(link, exporter, &batch)) {
+                Err(panic) => BatchError::Panicked(panic),
+                Ok(Err(error)) => BatchError::Undelivered(error),
+                Ok(Ok(())) => {
+                    drop(batch);
+                    return report_drop(protocol::DROPPED);
                 }
-                return;
-            }
-        },
+            };
+            report_drop(protocol::DROPPING);
+            drop(batch);
+            report_drop(protocol::DROPPED);
+            error
+        }
     };
     link.report(protocol::ERROR, &error);
 }

@@ -12,7 +12,7 @@ use crate::loader::settings::LoaderSettings;
 use crate::loader::skip::SkipList;
 use crate::process::{Decoder, Encoder, Event, Failure, Message, MessageError, Wire, Worker};
 
-/// How much longer than the timeout a worker may take to drop a batch that it has sent.
+/// How much longer than the timeout a worker may take to drop a batch or a stream's iterator.
 const DROP_ALLOWANCE: Duration = Duration::from_secs(30);
 
 /// What an event meant.
@@ -31,7 +31,7 @@ enum WorkerStage {
     /// In the dataset function or a hook.
     Building,
     Serving,
-    /// Dropping the batch that it has sent, which the timeout does not count.
+    /// Dropping a batch or a stream's iterator, which the timeout does not count.
     Dropping,
     Gone,
 }
@@ -385,6 +385,7 @@ impl WorkerSlot {
                 }
                 return self.accept_reply(Ok(Some(body)));
             }
+            (protocol::DROPPING, WorkerStage::Serving) => self.stage = WorkerStage::Dropping,
             (protocol::DROPPED, WorkerStage::Dropping) => self.stage = WorkerStage::Serving,
             (protocol::ERROR, WorkerStage::Serving) => {
                 return self.accept_reply(Err(body.finish()?))

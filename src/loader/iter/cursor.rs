@@ -123,7 +123,7 @@ impl EpochCursor {
                         else {
                             return Ok(Next::EpochEnd(epoch));
                         };
-                        let (reply, skips) = fetcher.fetch(&request);
+                        let (reply, skips) = fetcher.fetch(&request, |tear_down| tear_down());
                         (None, request.number(), reply, skips)
                     }
                 };
