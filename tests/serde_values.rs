@@ -5,8 +5,9 @@
 mod support;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use forkpool::invoke::{CallError, Invoker, Serde};
+use forkpool::invoke::{CallError, Invoker, MessageError, Serde};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -60,6 +61,19 @@ impl Endless {
     }
 }
 
+type Large = Vec<Option<u8>>;
+type LargeAndDeep = (Large, Vec<Option<Box<Serde<(Large, Endless)>>>>);
+
+#[derive(Serialize, Deserialize)]
+struct Shared {
+    #[serde(skip)]
+    _count: Rc<()>,
+}
+
+thread_local! {
+    static SHARED: Rc<()> = Rc::default();
+}
+
 macro_rules! round_trips {
     ($($type:ty = $value:expr;)*) => {$({
         forkpool::timed_fn! { fn echo(value: Serde<$type>) -> Result<Serde<$type>, ()> { Ok(value) } }
@@ -75,6 +89,20 @@ forkpool::timed_fn! {
     fn needs_both_views(_: Serde<(Patch<u8>, Option<Option<u8>>)>) -> Result<(), ()> { Ok(()) }
 
     fn echo_trees(trees: Serde<(Node, Expression)>) -> Result<Serde<(Node, Expression)>, ()> { Ok(trees) }
+
+    /// The deep part comes after the point at which the rest is found to be too large.
+    fn large_and_deep(is_inside: bool) -> Result<LargeAndDeep, ()> {
+        let large = |is_here| vec![Some(1); usize::from(is_here) << 20];
+        let deep = Serde((large(is_inside), Endless::of(1_000_000)));
+        Ok((large(!is_inside), vec![Some(Box::new(deep))]))
+    }
+
+    /// Gives how many references there are to what each call of `large_and_shared` returns.
+    fn references() -> Result<usize, ()> { Ok(SHARED.with(Rc::strong_count)) }
+
+    fn large_and_shared() -> Result<Serde<(Vec<u8>, Shared)>, ()> {
+        Ok(Serde((vec![1; 1 << 20], Shared { _count: SHARED.with(Rc::clone) })))
+    }
 
     fn endless(_: Serde<Endless>, depth: usize) -> Result<Serde<Endless>, ()> { Ok(Serde(Endless::of(depth))) }
 }
@@ -137,5 +165,32 @@ isolated! {
             assert!(matches!(invoker.call(endless, &input, AMPLE).map(drop), Err(CallError::Message(_))));
         }
         assert_eq!(invoker.worker_pid(), worker);
+    }
+
+    fn a_result_that_is_too_large_is_leaked_only_if_it_is_also_too_deep() {
+        let mut invoker = Invoker::builder().message_limit(1 << 16).build();
+        for outcome in [
+            invoker.call(large_and_deep, &false, AMPLE).map(drop),
+            invoker.call(large_and_deep, &true, AMPLE).map(drop),
+            invoker.call(large_and_shared, &(), AMPLE).map(drop),
+        ] {
+            assert!(matches!(outcome, Err(CallError::Message(MessageError::TooLarge { .. }))), "{outcome:?}");
+        }
+        assert_eq!(invoker.call(references, &(), AMPLE).unwrap().value, 1);
+    }
+
+    #[cfg(feature = "loader")]
+    fn a_batch_a_million_deep_costs_only_itself() {
+        use forkpool::loader::{Dataset, DatasetError, LoadError, Loader};
+
+        forkpool::dataset_fn! {
+            fn lists() -> Result<Dataset<Vec<Serde<Endless>>>, DatasetError> {
+                Ok(Dataset::indexed(3, |key| Ok(Serde(Endless::of(key.index() % 2 * 1_000_000)))))
+            }
+        }
+
+        let mut loader = Loader::builder(lists, &()).workers(1).timeout(AMPLE).build().unwrap();
+        let batches: Vec<_> = loader.epoch(0).map(|batch| batch.map(drop)).collect();
+        assert!(matches!(batches[..], [Ok(()), Err(LoadError::Undelivered { .. }), Ok(())]), "{batches:?}");
     }
 }

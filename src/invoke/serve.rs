@@ -132,7 +132,7 @@ pub fn answer<I: Wire, O: Wire, E: Wire>(
                 stopwatch.deliver(&result, Default::default());
             }
             let delivery = stopwatch.delivery.take().unwrap_or(Ok(()));
-            if delivery.as_ref().is_err_and(MessageError::is_too_deep) {
+            if delivery.is_err() && result.is_too_deep_to_drop(link.message_limit()) {
                 // Its destructor recurses as deep as the value goes, and could overflow any stack.
                 std::mem::forget(result);
             } else {

@@ -87,7 +87,11 @@ fn load<B: Wire>(
                 }
             };
             report_drop(protocol::DROPPING);
-            drop(batch);
+            if catch(|| batch.is_too_deep_to_drop(0)).unwrap_or(false) {
+                std::mem::forget(batch);
+            } else {
+                drop(batch);
+            }
             report_drop(protocol::DROPPED);
             error
         }

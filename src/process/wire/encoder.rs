@@ -19,6 +19,8 @@ pub struct Encoder<'a> {
     max_size: Option<usize>,
     /// How many parts were discarded, because of `max_size` or for lack of memory.
     discarded: usize,
+    /// How many may be discarded besides [`COUNTED_PARTS`].
+    extra_parts: usize,
     /// `None` unless the sender can carry them.
     #[cfg(feature = "loader")]
     pub(crate) attachments: Option<Vec<super::Attachment>>,
@@ -33,6 +35,16 @@ impl<'a> Encoder<'a> {
         let mut encoder = Self::default();
         encoder.put(value)?;
         Ok(encoder)
+    }
+
+    /// An encoder that stores nothing, and gives up after about `parts` parts.
+    #[cfg(feature = "serde")]
+    pub(super) fn discarding(parts: usize) -> Self {
+        Self {
+            max_size: Some(0),
+            extra_parts: parts,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn put(&mut self, value: &'a impl Wire) -> Result<(), MessageError> {
@@ -67,7 +79,7 @@ impl<'a> Encoder<'a> {
     /// Fails once it is no use to go on. Code that adds many parts calls it between them.
     #[inline]
     pub(super) fn check(&self) -> Result<(), MessageError> {
-        match self.discarded {
+        match self.discarded.saturating_sub(self.extra_parts) {
             ..=COUNTED_PARTS => Ok(()),
             _ => Err(self.out_of_memory()),
         }

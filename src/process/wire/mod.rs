@@ -82,6 +82,12 @@ pub trait Codec: Sized {
     fn is_slow_to_drop(&self) -> bool {
         self.drop_cost() >= SLOW_DROP
     }
+
+    /// Whether the value's destructor may recurse further than any stack allows. Ask it of a value
+    /// that failed to encode within `limit` bytes, which may have been before its deep part.
+    fn is_too_deep_to_drop(&self, _limit: usize) -> bool {
+        false
+    }
 }
 
 /// Freeing fewer bytes than this takes some microseconds, however they are divided.

@@ -177,6 +177,10 @@ fn drop_cost_of<T: Codec>(items: &[T], own: usize) -> usize {
     (items.iter()).fold(own, |cost, item| cost.saturating_add(item.drop_cost()))
 }
 
+fn any_too_deep<T: Codec>(items: &[T], limit: usize) -> bool {
+    std::mem::needs_drop::<T>() && items.iter().any(|item| item.is_too_deep_to_drop(limit))
+}
+
 fn wrong_length<T>(_: T) -> MessageError {
     MessageError::malformed("an array has the wrong length")
 }
@@ -192,6 +196,10 @@ impl<T: Codec> Codec for Vec<T> {
 
     fn drop_cost(&self) -> usize {
         drop_cost_of(self, self.capacity() * size_of::<T>())
+    }
+
+    fn is_too_deep_to_drop(&self, limit: usize) -> bool {
+        any_too_deep(self, limit)
     }
 }
 
@@ -211,6 +219,10 @@ impl<T: Codec, const N: usize> Codec for [T; N] {
     fn drop_cost(&self) -> usize {
         drop_cost_of(self, 0)
     }
+
+    fn is_too_deep_to_drop(&self, limit: usize) -> bool {
+        any_too_deep(self, limit)
+    }
 }
 
 impl<T: Codec> Codec for Box<T> {
@@ -224,6 +236,10 @@ impl<T: Codec> Codec for Box<T> {
 
     fn drop_cost(&self) -> usize {
         T::drop_cost(self).saturating_add(size_of::<T>())
+    }
+
+    fn is_too_deep_to_drop(&self, limit: usize) -> bool {
+        T::is_too_deep_to_drop(self, limit)
     }
 }
 
@@ -239,6 +255,10 @@ impl<T: Codec> Codec for Option<T> {
 
     fn drop_cost(&self) -> usize {
         self.as_ref().map_or(0, T::drop_cost)
+    }
+
+    fn is_too_deep_to_drop(&self, limit: usize) -> bool {
+        any_too_deep(self.as_slice(), limit)
     }
 }
 
@@ -260,6 +280,13 @@ impl<T: Codec, E: Codec> Codec for Result<T, E> {
 
     fn drop_cost(&self) -> usize {
         self.as_ref().map_or_else(E::drop_cost, T::drop_cost)
+    }
+
+    fn is_too_deep_to_drop(&self, limit: usize) -> bool {
+        match self {
+            Ok(value) => value.is_too_deep_to_drop(limit),
+            Err(error) => error.is_too_deep_to_drop(limit),
+        }
     }
 }
 
@@ -283,6 +310,12 @@ macro_rules! tuples {
             fn drop_cost(&self) -> usize {
                 let ($first, $($rest),*) = self;
                 $first.drop_cost()$(.saturating_add($rest.drop_cost()))*
+            }
+
+            #[allow(non_snake_case)]
+            fn is_too_deep_to_drop(&self, limit: usize) -> bool {
+                let ($first, $($rest),*) = self;
+                $first.is_too_deep_to_drop(limit) $(|| $rest.is_too_deep_to_drop(limit))*
             }
         }
         tuples!($($rest)*);

@@ -21,6 +21,9 @@ use super::{stack_size_for, Codec, Decoder, Encoder, MessageError};
 use crate::process::error::clip;
 use crate::sys::process::large_stack::{run_on_large_stack, StackLimit};
 
+/// At least this many items of a value are searched for a deep part. A `Serialize` may never end.
+const SEARCHED_ITEMS: usize = 1 << 24;
+
 /// Lets any type that implements serde's `Serialize` and `Deserialize` travel to and from a worker.
 ///
 /// A type may lie within itself 512 deep. Large arrays of numbers travel faster outside the
@@ -78,6 +81,15 @@ impl<T: Serialize + DeserializeOwned> Codec for Serde<T> {
         .map_err(|Error(error)| *error)?;
         decoder.take(size)?;
         Ok(Self(value))
+    }
+
+    fn is_too_deep_to_drop(&self, limit: usize) -> bool {
+        // The writer makes two parts of each item.
+        let mut sink = Encoder::discarding(limit.max(SEARCHED_ITEMS).saturating_mul(2));
+        // If the sink gives up, anything may lie in the rest.
+        std::mem::needs_drop::<T>()
+            && (self.encode(&mut sink))
+                .is_err_and(|error| error.is_too_deep() || sink.check().is_err())
     }
 }
 
