@@ -5,6 +5,7 @@
 mod support;
 
 use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::rc::Rc;
 
 use forkpool::invoke::{CallError, Invoker, MessageError, Serde};
@@ -104,6 +105,8 @@ forkpool::timed_fn! {
         Ok(Serde((vec![1; 1 << 20], Shared { _count: SHARED.with(Rc::clone) })))
     }
 
+    fn take_bytes(_: Serde<CString>) -> Result<(), ()> { Ok(()) }
+
     fn endless(_: Serde<Endless>, depth: usize) -> Result<Serde<Endless>, ()> { Ok(Serde(Endless::of(depth))) }
 }
 
@@ -192,5 +195,14 @@ isolated! {
         let mut loader = Loader::builder(lists, &()).workers(1).timeout(AMPLE).build().unwrap();
         let batches: Vec<_> = loader.epoch(0).map(|batch| batch.map(drop)).collect();
         assert!(matches!(batches[..], [Ok(()), Err(LoadError::Undelivered { .. }), Ok(())]), "{batches:?}");
+    }
+
+    fn a_worker_outlives_bytes_that_it_has_no_memory_to_copy() {
+        if support::gvisor_lacks("limit on data") {
+            return;
+        }
+        let bytes = Serde(CString::new(vec![1; 20 << 20]).unwrap());
+        let outcome = Invoker::builder().memory_limit(32 << 20).build().call(take_bytes, &bytes, AMPLE);
+        assert!(matches!(outcome, Err(CallError::Message(MessageError::OutOfMemory { .. }))), "{outcome:?}");
     }
 }

@@ -6,7 +6,8 @@ use super::error::{CallError, CallFailure};
 use super::protocol::Returned;
 use super::serve::{Body, Stopwatch};
 use crate::process::{
-    catch, with_stack_for, with_stack_for_call, Declaration, Encoder, MessageError, Wire, Worker,
+    catch, with_stack_for, with_stack_for_call, Declaration, Decoder, Encoder, MessageError, Wire,
+    Worker,
 };
 
 /// A function declared with [`timed_fn!`](crate::timed_fn), from `I` to `Result<O, E>`.
@@ -67,7 +68,8 @@ impl<I: Wire, O: Wire, E: Wire> Declared<I, Result<O, E>> {
     /// Runs the function here, on a copy of `input`.
     pub(super) fn run_inline(&self, input: &I) -> Outcome<O, E> {
         let run = || {
-            let input = Encoder::of(input).and_then(|encoder| encoder.to_decoder().finish());
+            let input =
+                Encoder::of(input).and_then(|encoder| Decoder::new(encoder.try_to_vec()?).finish());
             let input = input.map_err(CallError::Message)?;
             let mut stopwatch = Stopwatch::new(None, false);
             let result =

@@ -219,7 +219,7 @@ impl<B> Loader<B> {
     }
 
     fn build_here(&self, epoch: u64) -> Result<(Backend<B>, Option<usize>), LoadError> {
-        let mut dataset = attempt(|| (self.batch_fns.build)(self.spec.argument.to_decoder()))
+        let mut dataset = attempt(|| (self.batch_fns.build)(self.spec.argument.to_decoder()?))
             .map_err(|error| LoadError::from_batch_error(error, None, None))?;
         dataset.hooks.clear();
         let len = dataset.kind.len();

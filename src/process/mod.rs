@@ -40,9 +40,9 @@ pub(crate) use parent::worker::{Event, SpawnOptions, Worker};
 pub use registry::Declaration;
 #[cfg(feature = "serde")]
 pub use wire::serde::Serde;
-#[cfg(feature = "loader")]
-pub(crate) use wire::Attachment;
 pub use wire::Wire;
+#[cfg(feature = "loader")]
+pub(crate) use wire::{try_copy, Attachment};
 pub(crate) use wire::{with_stack_for, with_stack_for_call, Codec, Decoder, Encoder};
 
 pub(crate) use crate::sys::process::child::Status;

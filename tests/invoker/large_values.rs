@@ -21,6 +21,8 @@ forkpool::timed_fn! {
 
     fn echo_array(array: [u8; 1 << 20]) -> Result<[u8; 1 << 20], ()> { Ok(array) }
 
+    fn count_boxes(boxes: Vec<Box<u8>>) -> Result<usize, ()> { Ok(boxes.len()) }
+
     fn units(_: Vec<()>, count: usize) -> Result<Vec<()>, ()> { Ok(many_units(count)) }
 }
 
@@ -69,6 +71,7 @@ isolated! {
         for outcome in [
             invoker.call(echo, &vec![0; 32 << 20], AMPLE).map(drop),
             invoker.call(units, &(vec![], 32 << 20), AMPLE).map(drop),
+            invoker.call(count_boxes, &vec![Box::new(1); 400_000], AMPLE).map(drop),
         ] {
             matched!(outcome, Err(CallError::Message(MessageError::OutOfMemory { .. })));
         }

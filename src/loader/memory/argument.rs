@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::arena::SMALLEST;
 use super::heap::{self, Heap, ALIGNMENT};
 use crate::loader::DatasetError;
-use crate::process::{Attachment, Codec, Decoder, Encoder, Message, MessageError, Wire};
+use crate::process::{try_copy, Attachment, Codec, Decoder, Encoder, Message, MessageError, Wire};
 use crate::sys::process::memory::{Access, Mapping, MemoryFile};
 
 /// The most files in one argument. Each loader that shared some of its arrays earlier adds one.
@@ -55,11 +55,11 @@ impl DatasetArgument {
     }
 
     /// The value, to be decoded in this process.
-    pub(in crate::loader) fn to_decoder(&self) -> Decoder {
-        let mut decoder = Decoder::new(self.parts[0].bytes().to_vec());
+    pub(in crate::loader) fn to_decoder(&self) -> Result<Decoder, MessageError> {
+        let mut decoder = Decoder::new(try_copy(self.parts[0].bytes())?);
         let attach = |array: &Arc<Heap>| array.clone() as Attachment;
         decoder.attachments = self.parts[1..].iter().map(attach).collect();
-        decoder
+        Ok(decoder)
     }
 
     /// Has `send` send it to a worker. If the descriptors are refused, it is sent as bytes.

@@ -1,6 +1,6 @@
 //! Taking a message apart.
 
-use super::{reserve, MessageError, Wire, LARGE};
+use super::{try_copy, MessageError, Wire, LARGE};
 
 /// A message being taken apart.
 #[derive(Debug)]
@@ -78,17 +78,12 @@ impl Decoder {
 
     /// The next `count` bytes. If they are most of the message, they keep its allocation.
     pub(crate) fn take_vec(&mut self, count: usize) -> Result<Vec<u8>, MessageError> {
-        fn copy(bytes: &[u8]) -> Result<Vec<u8>, MessageError> {
-            let mut copy = reserve(bytes.len())?;
-            copy.extend_from_slice(bytes);
-            Ok(copy)
-        }
         if count < LARGE || count <= self.bytes.len() / 2 {
-            return copy(self.take(count)?);
+            return try_copy(self.take(count)?);
         }
         self.take(count)?;
         let end = self.position;
-        let rest = copy(&self.bytes[end..])?;
+        let rest = try_copy(&self.bytes[end..])?;
         let mut bytes = std::mem::replace(&mut self.bytes, rest);
         self.position = 0;
         bytes.truncate(end);

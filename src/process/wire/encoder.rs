@@ -163,6 +163,7 @@ impl<'a> Encoder<'a> {
     }
 
     /// A copy of the message, to be read in this process.
+    #[cfg(test)]
     pub(crate) fn to_decoder(&self) -> Decoder {
         Decoder::new(self.to_vec())
     }

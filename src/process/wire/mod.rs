@@ -65,7 +65,7 @@ pub trait Codec: Sized {
 
     /// Decodes a value that may be too large for the caller's stack.
     fn decode_boxed(decoder: &mut Decoder) -> Result<Box<Self>, MessageError> {
-        with_stack_for::<Self, _>(|| Self::decode(decoder).map(Box::new))
+        with_stack_for::<Self, _>(|| values::boxed(Self::decode(decoder)?))
     }
 
     /// About how many bytes dropping the value frees, or `usize::MAX` if it runs unknown code.
@@ -129,6 +129,13 @@ pub(super) fn reserve<T>(count: usize) -> Result<Vec<T>, MessageError> {
         })?;
     advise_huge_pages(items.spare_capacity_mut());
     Ok(items)
+}
+
+/// A copy of `bytes`, or an error where `to_vec` would abort.
+pub(crate) fn try_copy(bytes: &[u8]) -> Result<Vec<u8>, MessageError> {
+    let mut copy = reserve(bytes.len())?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
 }
 
 /// A part of a value that travels beside the message, which holds only its number.

@@ -225,6 +225,15 @@ impl<T: Codec, const N: usize> Codec for [T; N] {
     }
 }
 
+/// A box that holds `value`, or an error where `Box::new` would abort.
+#[allow(unsafe_code)]
+pub(super) fn boxed<T>(value: T) -> Result<Box<T>, MessageError> {
+    let mut one = reserve(1)?;
+    one.push(value);
+    // SAFETY: a boxed slice of one item has that item's layout, and comes from the same allocator.
+    Ok(unsafe { Box::from_raw(Box::into_raw(one.into_boxed_slice()).cast()) })
+}
+
 impl<T: Codec> Codec for Box<T> {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Encoded {
         T::encode(self, encoder)

@@ -97,7 +97,9 @@ impl MemoryFile {
 
     /// A copy of `size` bytes, from `offset`.
     pub(crate) fn read(&self, offset: usize, size: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; size];
+        let mut bytes = Vec::new();
+        (bytes.try_reserve_exact(size)).map_err(|_| io::ErrorKind::OutOfMemory)?;
+        bytes.resize(size, 0);
         self.fd.read_exact_at(&mut bytes, offset as u64)?;
         Ok(bytes)
     }

@@ -7,6 +7,7 @@ use super::depth::MAX_LEVELS;
 use super::key::TextKey;
 use super::{Error, Tag};
 use crate::process::error::MessageError;
+use crate::process::wire::try_copy;
 use crate::sys::process::large_stack::StackLimit;
 
 /// How values are shown to a type's `Deserialize`.
@@ -136,7 +137,7 @@ impl<'de> Reader<'de> {
             Tag::Bytes if is_like_json => {
                 SeqDeserializer::new(self.counted()?.iter().copied()).deserialize_any(visitor)
             }
-            Tag::Bytes => visitor.visit_byte_buf(self.counted()?.to_vec()),
+            Tag::Bytes => visitor.visit_byte_buf(try_copy(self.counted()?)?),
             Tag::Str => visitor.visit_borrowed_str(self.text()?),
             Tag::Some | Tag::Sequence | Tag::Map | Tag::End => {
                 Err(Error::custom("a value is missing"))
