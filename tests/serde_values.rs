@@ -4,7 +4,7 @@
 
 mod support;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::CString;
 use std::rc::Rc;
 
@@ -34,6 +34,25 @@ fn with_text_keys<S: Serializer>(map: &BTreeMap<u8, u8>, sink: S) -> Result<S::O
     sink.collect_map(map.iter().map(|(key, value)| (key.to_string(), value)))
 }
 
+/// Reads a number only as JSON shows one that is not negative.
+fn from_unsigned<'de, D: Deserializer<'de>>(source: D) -> Result<i32, D::Error> {
+    struct Unsigned;
+
+    impl serde::de::Visitor<'_> for Unsigned {
+        type Value = i32;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("an unsigned number")
+        }
+
+        fn visit_u64<E>(self, number: u64) -> Result<i32, E> {
+            Ok(number as i32)
+        }
+    }
+
+    source.deserialize_i32(Unsigned)
+}
+
 macro_rules! types {
     ($($item:item)*) => {$(#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)] $item)*};
 }
@@ -48,6 +67,12 @@ types! {
     struct Blob { #[serde(serialize_with = "as_bytes")] bytes: Vec<u8> }
     struct Keys(#[serde(serialize_with = "with_text_keys")] BTreeMap<u8, u8>);
     struct Wide { number: u128 }
+    #[derive(Eq, PartialOrd, Ord)]
+    struct Id(#[serde(deserialize_with = "from_unsigned")] i32);
+    #[serde(untagged)]
+    enum Name { Text(String), Raw(CString) }
+    #[serde(untagged)]
+    enum Measure { Count(Id), Length(f32) }
 
     struct Node { children: Vec<(u8, Option<Node>)> }
     enum Expression { Number(u8), Negated { operand: Box<Expression> } }
@@ -139,6 +164,22 @@ isolated! {
         }
         let raw = Serde(RawValue::from_string("[1, 2]".into()).unwrap());
         assert_eq!(Invoker::new().call(echo_raw, &raw, AMPLE).unwrap().value.get(), "[1, 2]");
+    }
+
+    fn an_untagged_enum_keeps_its_variant() {
+        let names = || [Name::Raw(c"abc".into()), Name::Text("abc".into())];
+        round_trips! {
+            Name = names()[0].clone();
+            HashMap<u8, Name> = (0..20).zip(names().into_iter().cycle()).collect();
+            Vec<Measure> = vec![Measure::Count(Id(7)), Measure::Length(7.0)];
+        }
+    }
+
+    fn a_signed_number_may_be_read_as_json_shows_it() {
+        round_trips! {
+            (Id, i8, i64, i128) = (Id(7), -1, 1, 1);
+            (BTreeMap<Id, u8>, BTreeMap<i8, u8>) = ([(Id(7), 1)].into(), [(-1, 1), (1, 1)].into());
+        }
     }
 
     fn a_value_that_would_come_back_changed_is_refused() {

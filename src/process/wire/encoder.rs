@@ -49,9 +49,17 @@ impl<'a> Encoder<'a> {
 
     pub(crate) fn put(&mut self, value: &'a impl Wire) -> Result<(), MessageError> {
         value.encode(self)?;
+        match self.max_size {
+            Some(_) => self.check(),
+            None => self.check_stored(),
+        }
+    }
+
+    /// Fails if any part has been discarded.
+    #[inline]
+    pub(super) fn check_stored(&self) -> Result<(), MessageError> {
         match self.discarded {
             0 => Ok(()),
-            _ if self.max_size.is_some() => self.check(),
             _ => Err(self.out_of_memory()),
         }
     }

@@ -52,6 +52,18 @@ macro_rules! parsed {
     )*};
 }
 
+/// JSON shows a number as signed only if it is negative.
+macro_rules! signed {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            match self.0.parse() {
+                Ok(number) => visitor.visit_u64(number),
+                Err(_) => visitor.visit_i64(self.0.parse().map_err(Error::custom)?),
+            }
+        }
+    )*};
+}
+
 impl<'de> Deserializer<'de> for TextKey<'de> {
     type Error = Error;
 
@@ -87,9 +99,10 @@ impl<'de> Deserializer<'de> for TextKey<'de> {
         deserialize_bool visit_bool, deserialize_f32 visit_f32, deserialize_f64 visit_f64,
         deserialize_u8 visit_u8, deserialize_u16 visit_u16, deserialize_u32 visit_u32,
         deserialize_u64 visit_u64, deserialize_u128 visit_u128,
-        deserialize_i8 visit_i8, deserialize_i16 visit_i16, deserialize_i32 visit_i32,
-        deserialize_i64 visit_i64, deserialize_i128 visit_i128,
+        deserialize_i128 visit_i128,
     }
+
+    signed!(deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64);
 
     serde::forward_to_deserialize_any! {
         char str string bytes byte_buf unit unit_struct seq tuple tuple_struct map struct

@@ -96,8 +96,8 @@ impl<T: Serialize + DeserializeOwned> Codec for Serde<T> {
 /// Reads the value at the start of `bytes`, and says how many of them it takes.
 ///
 /// Some types read back only what JSON would show them, such as a bare value where they wrote a
-/// `Some`. So if the exact view fails, or may have gone wrong unnoticed, the other one is tried. A
-/// value is taken to be right if it encodes to as many bytes as it came from.
+/// `Some`. So if the exact view fails, or may have gone wrong unnoticed, the other one is tried. Its
+/// value is taken if that encodes to something more like the bytes that it came from.
 fn read_value<T: Serialize + DeserializeOwned>(
     bytes: &[u8],
     stack: StackLimit,
@@ -110,22 +110,58 @@ fn read_value<T: Serialize + DeserializeOwned>(
             reader.is_ambiguous,
         )
     };
-    let is_faithful = |(value, size): &(T, usize)| {
-        let mut copy = Encoder::default();
-        value.serialize(&mut Writer::new(&mut copy, stack)).is_ok() && copy.len() == *size
+    let likeness = |read: &Result<(T, usize), Error>| match read {
+        Ok((value, size)) => Likeness::of(value, &bytes[..*size], stack),
+        Err(Error(error)) if matches!(**error, MessageError::OutOfMemory { .. }) => {
+            Err((**error).clone())
+        }
+        Err(_) => Ok(Likeness::None),
     };
     let (exact, is_ambiguous) = read(View::Exact);
-    if exact
-        .as_ref()
-        .is_ok_and(|exact| !is_ambiguous || is_faithful(exact))
-    {
+    if exact.is_ok() && !is_ambiguous {
         return exact;
     }
-    read(View::LikeJson)
-        .0
-        .ok()
-        .filter(is_faithful)
-        .map_or(exact, Ok)
+    let to_beat = likeness(&exact)?;
+    if to_beat == Likeness::SameBytes {
+        return exact;
+    }
+    let (like_json, _) = read(View::LikeJson);
+    match likeness(&like_json)? > to_beat {
+        true => like_json,
+        false => exact,
+    }
+}
+
+/// How closely a value that was read encodes to the bytes that it came from.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Likeness {
+    None,
+    SameSize,
+    /// In any order, since a hash map's order does not survive.
+    SameBytes,
+}
+
+impl Likeness {
+    fn of(value: &impl Serialize, source: &[u8], stack: StackLimit) -> Result<Self, MessageError> {
+        let mut copy = Encoder::default();
+        let written = value.serialize(&mut Writer::new(&mut copy, stack));
+        copy.check_stored()?;
+        if written.is_err() || copy.len() != source.len() {
+            return Ok(Self::None);
+        }
+        let mut surplus = [0_isize; 256];
+        let mut count = |bytes: &[u8], step| {
+            bytes
+                .iter()
+                .for_each(|&byte| surplus[usize::from(byte)] += step)
+        };
+        count(source, 1);
+        copy.slices().for_each(|slice| count(&slice, -1));
+        Ok(match surplus == [0; 256] {
+            true => Self::SameBytes,
+            false => Self::SameSize,
+        })
+    }
 }
 
 macro_rules! tags {
@@ -142,6 +178,15 @@ macro_rules! tags {
 }
 tags!(Unit False True U8 U16 U32 U64 U128 I8 I16 I32 I64 I128 F32 F64 Char Str Bytes None Some
     Sequence Map End);
+
+impl Tag {
+    fn is_signed(self) -> bool {
+        matches!(
+            self,
+            Self::I8 | Self::I16 | Self::I32 | Self::I64 | Self::I128
+        )
+    }
+}
 
 /// Private, so that serde's error traits do not show on [`MessageError`].
 #[derive(Debug)]

@@ -16,7 +16,8 @@ pub(super) enum View {
     /// As they were written.
     Exact,
     /// As they would come back from JSON, which some types count on: `Some` is not marked, a unit
-    /// and `None` are the same, bytes are a sequence, and the keys of a map are text.
+    /// and `None` are the same, bytes are a sequence, only a negative number is signed, and the keys
+    /// of a map are text.
     LikeJson,
 }
 
@@ -100,6 +101,14 @@ impl<'de> Reader<'de> {
     /// Apart from `deserialize_any`, so that each level of nesting takes little stack.
     fn scalar<V: Visitor<'de>>(&mut self, tag: Tag, visitor: V) -> Result<V::Value, Error> {
         let is_like_json = self.view == View::LikeJson;
+        macro_rules! signed {
+            ($type:ident $visit:ident) => {
+                match $type::from_ne_bytes(self.array()?) {
+                    number @ 0.. if is_like_json => visitor.visit_u64(number as u64),
+                    number => visitor.$visit(number),
+                }
+            };
+        }
         match tag {
             Tag::Unit => visitor.visit_unit(),
             Tag::None if is_like_json => visitor.visit_unit(),
@@ -109,10 +118,10 @@ impl<'de> Reader<'de> {
             Tag::U16 => visitor.visit_u16(u16::from_ne_bytes(self.array()?)),
             Tag::U32 => visitor.visit_u32(u32::from_ne_bytes(self.array()?)),
             Tag::U64 => visitor.visit_u64(u64::from_ne_bytes(self.array()?)),
-            Tag::I8 => visitor.visit_i8(i8::from_ne_bytes(self.array()?)),
-            Tag::I16 => visitor.visit_i16(i16::from_ne_bytes(self.array()?)),
-            Tag::I32 => visitor.visit_i32(i32::from_ne_bytes(self.array()?)),
-            Tag::I64 => visitor.visit_i64(i64::from_ne_bytes(self.array()?)),
+            Tag::I8 => signed!(i8 visit_i8),
+            Tag::I16 => signed!(i16 visit_i16),
+            Tag::I32 => signed!(i32 visit_i32),
+            Tag::I64 => signed!(i64 visit_i64),
             Tag::U128 => {
                 let number = u128::from_ne_bytes(self.array()?);
                 match u64::try_from(number) {
@@ -122,8 +131,9 @@ impl<'de> Reader<'de> {
             }
             Tag::I128 => {
                 let number = i128::from_ne_bytes(self.array()?);
-                match i64::try_from(number) {
-                    Ok(small) if is_like_json => visitor.visit_i64(small),
+                match (u64::try_from(number), i64::try_from(number)) {
+                    (Ok(small), _) if is_like_json => visitor.visit_u64(small),
+                    (_, Ok(small)) if is_like_json => visitor.visit_i64(small),
                     _ => visitor.visit_i128(number),
                 }
             }
@@ -146,13 +156,25 @@ impl<'de> Reader<'de> {
     }
 }
 
+/// A type that asks for a signed number and is shown one leaves nothing in doubt.
+macro_rules! signed_methods {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            match self.peek()?.is_signed() {
+                true => self.tag().and_then(|tag| self.scalar(tag, visitor)),
+                false => self.deserialize_any(visitor),
+            }
+        }
+    )*};
+}
+
 impl<'de> Deserializer<'de> for &mut Reader<'de> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let tag = self.tag()?;
         // Serde may keep the part for later, and then hide an error, as an untagged enum does.
-        self.is_ambiguous |= matches!(tag, Tag::Some | Tag::Bytes);
+        self.is_ambiguous |= matches!(tag, Tag::Some | Tag::Bytes) || tag.is_signed();
         match tag {
             Tag::Some => self.nested(|reader| visitor.visit_some(reader)),
             Tag::Sequence => self.items(|reader| visitor.visit_seq(reader)),
@@ -215,8 +237,10 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         }
     }
 
+    signed_methods!(deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128);
+
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string unit
+        bool u8 u16 u32 u64 u128 f32 f64 char str string unit
         unit_struct seq tuple tuple_struct map struct identifier ignored_any
     }
 }
