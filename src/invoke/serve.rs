@@ -132,7 +132,9 @@ pub fn answer<I: Wire, O: Wire, E: Wire>(
                 stopwatch.deliver(&result, Default::default());
             }
             let delivery = stopwatch.delivery.take().unwrap_or(Ok(()));
-            if delivery.is_err() && result.is_too_deep_to_drop(link.message_limit()) {
+            let hides_depth =
+                || catch(|| result.is_too_deep_to_drop(link.message_limit())).unwrap_or(false);
+            if (delivery.as_ref()).is_err_and(|error| error.is_too_deep() || hides_depth()) {
                 // Its destructor recurses as deep as the value goes, and could overflow any stack.
                 std::mem::forget(result);
             } else {

@@ -87,7 +87,10 @@ fn load<B: Wire>(
                 }
             };
             report_drop(protocol::DROPPING);
-            if catch(|| batch.is_too_deep_to_drop(0)).unwrap_or(false) {
+            if matches!(&error, BatchError::Undelivered(error) if error.is_too_deep())
+                || catch(|| batch.is_too_deep_to_drop(0)).unwrap_or(false)
+            {
+                // Its destructor recurses as deep as the value goes, and could overflow any stack.
                 std::mem::forget(batch);
             } else {
                 drop(batch);

@@ -2,7 +2,7 @@
 
 use std::io::IoSlice;
 
-use super::{reserve, Decoder, MessageError, Wire, LARGE};
+use super::{reserve, MessageError, Wire, LARGE};
 
 /// How many more parts of an oversized value are counted, so that the error can give its size.
 const COUNTED_PARTS: usize = 1 << 20;
@@ -172,7 +172,7 @@ impl<'a> Encoder<'a> {
 
     /// A copy of the message, to be read in this process.
     #[cfg(test)]
-    pub(crate) fn to_decoder(&self) -> Decoder {
-        Decoder::new(self.to_vec())
+    pub(crate) fn to_decoder(&self) -> super::Decoder {
+        super::Decoder::new(self.to_vec())
     }
 }
