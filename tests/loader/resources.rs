@@ -211,4 +211,29 @@ isolated! {
         assert_eq!(all(batches).len(), 60);
         assert_eq!(*calls.lock().unwrap(), [0, 1, 2]);
     }
+
+    fn batches_keep_their_epoch_and_order_whenever_others_take_them_over() {
+        let mut random = crate::support::Random::new(5);
+        for round in 0..60 {
+            let (len, prefetch, in_order) = (4 + random.below(12), 1 + random.below(4), round % 3 > 0);
+            let starts = Note::new();
+            let builder = plain(len).workers(4).prefetch(prefetch).in_order(in_order).retries(1);
+            // No replacement ever gets a thread.
+            let builder = starving(builder, &format!("....{:x<99}", ""), &starts);
+            let mut loader = builder.persistent_workers(true).build().unwrap();
+            all(loader.epoch(0));
+            let (mut victims, mut found) = (children(), Vec::new());
+            for batch in loader.into_batches(Position::default(), 4) {
+                found.extend(batch.unwrap().iter().map(|sample| (sample.0, sample.1)));
+                if victims.len() > 1 && random.below(len) == 0 {
+                    send(victims.swap_remove(random.below(victims.len())), libc::SIGKILL);
+                }
+            }
+            if !in_order {
+                found.chunks_mut(len).for_each(<[_]>::sort);
+            }
+            let expected = all(plain(len).build().unwrap().into_batches(Position::default(), 4)).concat();
+            assert!(found.into_iter().eq(expected.iter().map(|it| (it.0, it.1))), "round {round}");
+        }
+    }
 }
