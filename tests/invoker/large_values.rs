@@ -8,6 +8,9 @@ use crate::{matched, AMPLE};
 
 const SIZE: usize = 2 << 20;
 type Image = Box<[[u8; 4096]; 1024]>;
+/// Each item takes an allocation of its own.
+#[allow(clippy::vec_box)]
+type Boxes = Vec<Box<u8>>;
 /// Each holds more in one piece than the caller's stack does.
 type Large = (
     Image,
@@ -21,7 +24,7 @@ forkpool::timed_fn! {
 
     fn echo_array(array: [u8; 1 << 20]) -> Result<[u8; 1 << 20], ()> { Ok(array) }
 
-    fn count_boxes(boxes: Vec<Box<u8>>) -> Result<usize, ()> { Ok(boxes.len()) }
+    fn count_boxes(boxes: Boxes) -> Result<usize, ()> { Ok(boxes.len()) }
 
     fn units(_: Vec<()>, count: usize) -> Result<Vec<()>, ()> { Ok(many_units(count)) }
 }
