@@ -45,10 +45,11 @@ fn stop_the_caller_for(time: Duration) {
 
 /// Prints or logs lines of 100 bytes. Neither a pipe nor a socket holds `FLOOD` of them.
 fn chatter(logs: bool, lines: u32) {
-    for line in 0..lines {
+    // Padded beforehand, since `eprintln!` would make a system call for each space.
+    for line in (0..lines).map(|number| format!("{number:99}")) {
         match logs {
-            true => log::error!(target: "kernels", "{line:99}"),
-            false => eprintln!("{line:99}"),
+            true => log::error!(target: "kernels", "{line}"),
+            false => eprintln!("{line}"),
         }
     }
 }
