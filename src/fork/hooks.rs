@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::chain::{Chain, Linked};
-use super::{generation, watch};
+use super::{counts, generation_word};
 use crate::sys;
 
 static HANDLERS: Chain<Handlers> = Chain::new();
@@ -17,7 +17,7 @@ static HANDLERS: Chain<Handlers> = Chain::new();
 ///
 /// `in_parent` and `in_child` run for every fork that copies the process after
 /// [`enable`](Self::enable) has returned. A fork that was already under way may have passed
-/// `prepare`, so they must not rely on it. [`ForkWatch`](watch::ForkWatch) sees those forks too.
+/// `prepare`, so they must not rely on it. [`ForkWatch`](super::watch::ForkWatch) sees those forks too.
 pub(crate) struct Handlers {
     prepare: fn(),
     in_parent: fn(),
@@ -89,20 +89,20 @@ extern "C" fn at_load() {
 }
 
 extern "C" fn prepare() {
-    watch::fork_begins();
+    counts::fork_begins();
     HANDLERS.iter().for_each(|handlers| (handlers.prepare)());
     sys::thread::before_fork();
 }
 
 extern "C" fn in_parent() {
     sys::thread::after_fork_in_parent();
-    watch::fork_ends_in_parent();
+    counts::fork_ends_in_parent();
     HANDLERS.iter().for_each(|handlers| (handlers.in_parent)());
 }
 
 extern "C" fn in_child() {
     sys::thread::after_fork_in_child();
-    watch::fork_ends_in_child();
-    generation::advance();
+    counts::fork_ends_in_child();
+    generation_word::advance();
     HANDLERS.iter().for_each(|handlers| (handlers.in_child)());
 }

@@ -4,7 +4,9 @@
 
 mod cell;
 pub(crate) mod chain;
+mod counts;
 mod generation;
+mod generation_word;
 mod guard;
 pub(crate) mod hooks;
 pub(crate) mod watch;

@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use super::atomic::Ordering::{Acquire, Release};
+#[cfg(not(any(all(test, loom), instrumented)))]
+use super::futex::native::Futex;
+#[cfg(any(all(test, loom), instrumented))]
 use super::primitives::Futex;
 
 const EMPTY: u32 = 0;

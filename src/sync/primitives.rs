@@ -8,8 +8,6 @@ pub(crate) use std::sync::atomic::{
 };
 pub(crate) use std::sync::{Condvar, Mutex, MutexGuard};
 
-pub(super) use super::futex::native::Futex;
-
 /// Declares a function that is `const`, except under loom, whose constructors are not.
 macro_rules! const_unless_loom {
     ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {

@@ -1,6 +1,6 @@
 //! Reading and setting threads' affinity masks, at any width that Linux supports.
 
-use super::{CpuSet, LOW_WORDS};
+use super::set::{CpuSet, LOW_WORDS};
 
 /// The most processors that Linux can be built for; `cpu_set_t` stops at 1,024.
 pub(super) const MOST_CPUS: usize = 8192;

@@ -111,7 +111,7 @@ fn before_llvm(main: &CpuSet) -> Option<CpuSet> {
     let threads = threads.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     let mut masks: Vec<_> = threads.map(affinity::of).collect();
     // The runtime unbinds a forked child, so a child that is narrow has chosen to be.
-    if crate::sys::thread::is_original_process() {
+    if crate::sys::origin::is_original_process() {
         masks.push(mask_at_load());
     }
     Some(masks.iter().chain([main]).flat_map(CpuSet::iter).collect())

@@ -4,13 +4,11 @@
 //! the lock held would hang when it started a std thread of its own, or returned from `main`. So a
 //! forked child gets no std threads from us, and a fork waits for ours to leave that code.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
-/// The process that loaded this code, or zero in its forks. The id also shows a fork that ran no
-/// hooks. Relaxed: it is written only while nothing else here runs.
-static LOADED_IN: AtomicU32 = AtomicU32::new(0);
+use crate::sys::origin::{self, is_original_process};
 
 /// The forks under way, in units of `FORK`, plus the [`Pass`]es that exist.
 static STATE: AtomicU64 = AtomicU64::new(0);
@@ -38,12 +36,6 @@ impl Drop for Pass {
     }
 }
 
-/// Whether this is the process that loaded the code, and not a fork of it.
-pub(crate) fn is_original_process() -> bool {
-    let loaded_in = LOADED_IN.load(Relaxed);
-    loaded_in != 0 && loaded_in == std::process::id()
-}
-
 fn try_enter() -> bool {
     let enter = |state| (state < FORK).then_some(state + 1);
     // Acquire: pairs with `after_fork_in_parent`.
@@ -63,10 +55,6 @@ fn wait_until(condition: impl Fn() -> bool) -> bool {
     })
 }
 
-pub(super) fn open() {
-    LOADED_IN.store(std::process::id(), Relaxed);
-}
-
 pub(crate) fn before_fork() {
     if is_original_process() {
         // AcqRel and Acquire: pair with the drop of a pass.
@@ -76,10 +64,10 @@ pub(crate) fn before_fork() {
 }
 
 pub(crate) fn after_fork_in_parent() {
-    // Release: pairs with `try_enter`. A fork that began before `open` was not counted.
+    // Release: pairs with `try_enter`. A fork that began before the load was not counted.
     let _ = STATE.fetch_update(Release, Relaxed, |state| state.checked_sub(FORK));
 }
 
 pub(crate) fn after_fork_in_child() {
-    LOADED_IN.store(0, Relaxed);
+    origin::forget();
 }

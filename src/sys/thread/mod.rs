@@ -6,6 +6,9 @@
 #[cfg(unix)]
 mod gate;
 #[cfg(not(unix))]
+mod no_signals;
+mod options;
+#[cfg(not(unix))]
 mod portable;
 #[cfg(unix)]
 mod signals;
@@ -14,31 +17,17 @@ pub(super) mod stack;
 #[cfg(unix)]
 mod unix;
 
-#[cfg(not(unix))]
-pub(crate) use portable::*;
+#[cfg(target_os = "linux")]
+pub(crate) use super::origin::is_original_process;
+pub(crate) use options::Options;
 #[cfg(unix)]
 pub(crate) use {
     gate::{after_fork_in_child, after_fork_in_parent, before_fork},
     signals::*,
     unix::*,
 };
-
-#[cfg(target_os = "linux")]
-pub(crate) use gate::is_original_process;
-
-use super::cpus::CpuSet;
-
-/// What a worker starts with. It inherits none of these from the thread that happens to start it.
-#[derive(Clone, Debug)]
-pub(crate) struct Options {
-    /// The room for the body's own frames, in bytes.
-    pub stack_size: usize,
-    pub cpus: CpuSet,
-    pub signal_mask: SignalMask,
-    /// Whether some thread will wait for it to end.
-    #[cfg_attr(not(unix), allow(dead_code))]
-    pub is_joined: bool,
-}
+#[cfg(not(unix))]
+pub(crate) use {no_signals::SignalMask, portable::*};
 
 /// The stack size for a worker that was given none: no less than std's threads, or those of a C
 /// program, would get from the user's settings.

@@ -36,20 +36,6 @@ impl Thread {
     }
 }
 
-/// Stands in for a signal mask.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct SignalMask;
-
-impl SignalMask {
-    pub(crate) fn of_this_thread() -> Self {
-        Self
-    }
-
-    pub(crate) fn for_workers() -> Self {
-        Self
-    }
-}
-
 pub(crate) fn at_load() {}
 pub(crate) fn before_fork() {}
 pub(crate) fn after_fork_in_parent() {}

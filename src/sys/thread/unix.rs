@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::{io, ptr};
 
-use super::gate::{self, Pass};
+use super::gate::Pass;
 use super::stack::{self, SignalStack};
 use super::{Options, SignalMask};
 use crate::sys::cpus::CpuSet;
@@ -35,7 +35,7 @@ pub(crate) fn running() -> usize {
 /// Notes what has to be known from before any fork. The fork hooks are registered by now.
 pub(crate) fn at_load() {
     stack::measure_overhead();
-    gate::open();
+    crate::sys::origin::remember();
 }
 
 /// A running thread. Dropping it detaches. A forked child must forget one that it inherits.
