@@ -14,6 +14,7 @@ mod controls;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod denormals;
 mod failing;
+mod first_item;
 mod fork_local;
 mod grids;
 mod matrices;

@@ -4,6 +4,7 @@
 mod tree;
 
 use std::iter::{self, Sum};
+use std::mem;
 use std::ops::Range;
 
 use self::tree::{Tree, ARITY};
@@ -51,6 +52,54 @@ impl Blocks {
         }
         let start = block * self.len;
         fold(start..start + self.len.min(self.items - start))
+    }
+}
+
+/// The groups of a tree's blocks that the pool hands out as its items.
+///
+/// Units of whole nodes leave no single blocks waiting to be merged. That is worth the coarser
+/// balance while every thread can still have several. But the first item may wait for the others,
+/// so the first unit is never longer than the grain, and the second is the rest of its nodes.
+#[derive(Clone, Copy)]
+struct Units {
+    blocks: usize,
+    /// How many blocks the first unit has.
+    first: usize,
+    /// Each later unit ends at a multiple of this, or with the last block.
+    len: usize,
+}
+
+impl Units {
+    #[inline]
+    fn new(blocks: usize, grain: usize, threads: usize) -> Self {
+        let first = grain.min(MAX_LEAVES);
+        let len = if blocks / ARITY >= ARITY * threads {
+            first.next_multiple_of(ARITY)
+        } else {
+            first
+        };
+        Self { blocks, first, len }
+    }
+
+    /// How many units there are besides one for each `len` blocks.
+    #[inline]
+    fn extra(self) -> usize {
+        usize::from(self.first < self.len.min(self.blocks))
+    }
+
+    #[inline]
+    fn count(self) -> usize {
+        self.blocks.div_ceil(self.len) + self.extra()
+    }
+
+    /// The first block of `unit`, or the number of blocks if it is past the last.
+    #[inline]
+    fn start(self, unit: usize) -> usize {
+        let start = match unit {
+            0 | 1 => unit * self.first,
+            _ => (unit - self.extra()) * self.len,
+        };
+        start.min(self.blocks)
     }
 }
 
@@ -160,14 +209,16 @@ impl<I: Indexed> Loop<'_, I> {
     ) -> Option<T> {
         let Self { items, mut options } = self;
         let blocks = Blocks::cut(items.count(), MAX_LEAVES, &mut options);
-        // Runs of whole nodes leave no single blocks waiting. That is worth the coarser balance
-        // while every thread can still have several such runs.
-        if blocks.count() / ARITY >= ARITY * Pool::threads_available_on(options.pool) {
-            options.grain = options.grain.min(MAX_LEAVES).next_multiple_of(ARITY);
-        }
+        let grain = mem::replace(&mut options.grain, 1);
+        let units = Units::new(
+            blocks.count(),
+            grain,
+            Pool::threads_available_on(options.pool),
+        );
         let tree = Tree::new(blocks.count());
         let shared = &tree;
-        options.run(blocks.count(), move |run, key| {
+        options.run(units.count(), move |run, key| {
+            let run = units.start(run.start)..units.start(run.end);
             let leaf = |block| blocks.fold(block, |range| fold(&items, range, key));
             // SAFETY: the runs are disjoint and in range.
             unsafe { shared.add(run, &leaf, &merge) };

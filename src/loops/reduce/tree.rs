@@ -7,7 +7,8 @@
 //! ready first is left in a slot, and the thread that brings the other merges them and goes on.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::AcqRel};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use crate::loops::buffer::Buffer;
 
@@ -80,8 +81,10 @@ impl<T> Tree<T> {
             // A first child is the left side of the first merge. Any other is a right side.
             let mut right = start.max(parent + size);
             while right < leaves.min(parent + size * ARITY) {
-                // Release: publishes this side. Acquire: pairs with the same swap for the other.
-                if !self.half_ready[right].swap(true, AcqRel) {
+                // The side that comes second needs only the load, which is cheaper.
+                // Release: publishes this side. Acquire, twice: pairs with the other side's swap.
+                let half_ready = &self.half_ready[right];
+                if !half_ready.load(Acquire) && !half_ready.swap(true, AcqRel) {
                     return;
                 }
                 // SAFETY: both sides are in their slots, and the thread that was first has left.
