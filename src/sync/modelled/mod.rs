@@ -1,11 +1,13 @@
 //! loom's primitives. Time stands still, so that each execution can be replayed.
 
+pub(crate) mod asymmetric_fence;
 mod atomics;
 mod waits;
 
 use std::io;
 use std::sync::{Arc, OnceLock};
 
+pub(crate) use asymmetric_fence::use_heavy_fences;
 pub(crate) use atomics::{
     allow_stale_loads, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize,
 };
@@ -14,25 +16,6 @@ pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
 
 pub(super) use waits::Futex;
 pub(crate) use waits::{block_on, end_timed_sleeps, let_others_run, wake_all};
-
-/// A light fence is a full one here, so a model shows that the pair is where it has to be, but not that
-/// a light fence never has to pair with an ordinary one.
-pub(crate) mod asymmetric_fence {
-    use super::atomic::{fence, Ordering::SeqCst};
-
-    pub(crate) fn is_available() -> bool {
-        true
-    }
-
-    pub(crate) fn light() {
-        fence(SeqCst);
-    }
-
-    pub(crate) fn heavy() -> bool {
-        fence(SeqCst);
-        true
-    }
-}
 
 macro_rules! const_unless_loom {
     ($($function:tt)*) => { $($function)* };
@@ -109,6 +92,7 @@ pub(crate) fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static)
     builder.check(move || {
         waits::begin_execution();
         allow_stale_loads(true);
+        use_heavy_fences(true);
         // loom's first thread has too small a stack to unwind on.
         let body = body.clone();
         spawn(Box::new(move || body())).unwrap().join();
