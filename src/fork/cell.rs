@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::{fmt, ptr};
 
 use super::Generation;
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{const_unless_loom, AtomicPtr};
 
 /// A lazily built value that belongs to one process.
@@ -134,7 +134,7 @@ impl<T> ForkLocal<T> {
                 return winner;
             }
             // Release: pairs with every load of `entry`. Acquire: with a racing exchange.
-            match self.entry.compare_exchange(old, new, AcqRel, Acquire) {
+            match self.entry.compare_exchange(old, new, Release, Acquire) {
                 // SAFETY: the cell now owns the entry, which lives until `&mut self`.
                 Ok(_) => return unsafe { &(*new).value },
                 Err(found) => old = found,

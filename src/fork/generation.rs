@@ -8,6 +8,10 @@ use super::hooks;
 
 // Every ordering here is Relaxed, since a generation publishes nothing.
 
+/// A model that needs one generation throughout holds this, since all models share a process.
+#[cfg(test)]
+pub(super) static NO_PRETENDED_FORKS: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
 /// One process's lifetime. A forked child's differs from that of each of its ancestors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Generation(u32);
@@ -69,6 +73,7 @@ impl Generation {
     #[cfg(test)]
     #[allow(dead_code)]
     pub(crate) fn pretend_to_fork() {
+        let _turn = NO_PRETENDED_FORKS.lock();
         generation_word::advance();
     }
 }

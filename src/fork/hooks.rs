@@ -61,9 +61,11 @@ pub(super) fn register() -> bool {
         // A C linker takes from a static library only the object files that are referred to.
         std::hint::black_box(&CONSTRUCTOR);
         // Release: pairs with the load below.
+        // No model: it publishes the C library's list of handlers, which loom does not see.
         IS_REGISTERED.store(sys::fork::on_fork(prepare, in_parent, in_child), Release);
     }
     // Acquire: pairs with the store above.
+    // No model: as for that store.
     IS_REGISTERED.load(Acquire)
 }
 

@@ -9,6 +9,8 @@ mod generation;
 mod generation_word;
 mod guard;
 pub(crate) mod hooks;
+#[cfg(all(test, loom))]
+mod models;
 pub(crate) mod watch;
 
 pub use cell::ForkLocal;

@@ -91,6 +91,8 @@ impl Claims<'_> {
                 };
             // Acquire: as in `claims`. Release: pairs with the owner's finding the share empty, so
             // that this thread has not read the `end` of a later refill.
+            // No model for AcqRel: loom never lets a load see a later store, which is all that the
+            // release forbids. The acquire repeats the one that read `seen`.
             match (self.cursor.next).compare_exchange(self.seen, next, AcqRel, Acquire) {
                 Ok(_) => {
                     (self.seen, self.unclaimed.start) = (next, end);
@@ -121,3 +123,6 @@ impl Claims<'_> {
         }
     }
 }
+
+#[cfg(all(test, loom))]
+mod models;
