@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStrExt;
 
+use crate::sys::mounts::unescape;
 use crate::sys::process::memory::available_space;
 
 const DEFAULT_MOUNT: &CStr = c"/dev/shm";
@@ -50,7 +52,7 @@ fn mount(line: &[u8]) -> Option<(CString, bool)> {
     // One space parts the fields. The source may be empty, and other white space is not escaped.
     let mut fields = line.split(|&byte| byte == b' ');
     let (source, path, kind) = (fields.next()?, fields.next()?, fields.next()?);
-    let path = CString::new(unescape(path)).ok()?;
+    let path = CString::new(unescape(path).as_os_str().as_bytes()).ok()?;
     let name = path
         .to_bytes()
         .strip_prefix(b"/")?
@@ -62,25 +64,14 @@ fn mount(line: &[u8]) -> Option<(CString, bool)> {
     Some((path, is_shm))
 }
 
-/// Undoes the kernel's escapes: a backslash and three octal digits.
-fn unescape(mut field: &[u8]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(field.len());
-    loop {
-        let (byte, length) = match *field {
-            [b'\\', high @ b'0'..=b'3', middle @ b'0'..=b'7', low @ b'0'..=b'7', ..] => {
-                ((high & 7) << 6 | (middle & 7) << 3 | low & 7, 4)
-            }
-            [byte, ..] => (byte, 1),
-            [] => return bytes,
-        };
-        bytes.push(byte);
-        field = &field[length..];
-    }
-}
-
-/// The entry point of the fuzz target. Reads `data` as a table, and as a path in a sound one.
+/// The entry point of the fuzz target. Reads `data` as either kind of table, and as a path in a sound one.
 #[cfg(any(fuzzing, test))]
 pub fn mount_table(data: &[u8]) {
+    let table = crate::sys::mounts::MountTable::parse(data);
+    for mount in table.iter().take(8) {
+        table.leads_into(&mount.point, mount);
+    }
+
     let mounts = shm_mounts(data);
     assert!(mounts.iter().all(|path| path.to_bytes().starts_with(b"/")));
     assert_eq!(space(data, |_| Some(1)).is_some(), !mounts.is_empty());

@@ -11,6 +11,8 @@ pub(crate) mod float;
 pub(crate) mod fork;
 #[cfg(target_os = "linux")]
 pub(crate) mod futex;
+#[cfg(target_os = "linux")]
+pub(crate) mod mounts;
 #[cfg(unix)]
 pub(crate) mod origin;
 #[cfg(all(target_os = "linux", feature = "invoke", not(loom)))]
