@@ -5,6 +5,16 @@
 //!
 //! Run from the folder `rayon-core`, the same command adds rayon's pools, on our core.
 //!
+//! Each child makes two calls on the global pool and two on an owned pool that it inherited, as loops,
+//! joins, scopes or nested loops. One call ends only when all of the pool's threads are in it at once,
+//! and the other checks that each index runs once. None of the parent's tasks may run in it. Some
+//! children also race to rebuild the pool, pass on a panic, drop a pool, call an inherited invoker,
+//! resize, shut down, or fork again, from inside a task too, up to three generations deep.
+//!
+//! At the end the storm prints how many forks landed during each activity. A run of 10,000 or more
+//! fails if one got none. A hang is reported after a minute, with the system call that each thread
+//! waits in.
+//!
 //! The first failure or hang ends the run, with a report and a non-zero status. `--keep` leaves
 //! whatever hung alive, for a debugger. The run may be stopped and continued at any time.
 
