@@ -46,12 +46,13 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, DatasetError> {
         .shuffle(true)
         .shard(arguments.rank, arguments.world)
         .skip_bad_samples(move |sample| drop(report.send(sample)))
+        .retries(1)
         .workers(arguments.workers)
         .persistent_workers(true)
         .timeout(Duration::from_secs(600))
         .build()?;
     let count = loader.batch_count().unwrap_or(0);
-    // A trainer would start from the `checkpoint()` that it stored.
+    // A trainer would start from the `checkpoint()` that it stored as text.
     let mut batches = loader.into_batches(Position::default(), arguments.epochs);
 
     // On a terminal, the count of batches is written over and over.

@@ -23,7 +23,8 @@
 //! ```
 //!
 //! The program chooses what a fork leads to, with [`set_policy`], and exempts a fork that it knows
-//! to be harmless, with [`allow_forks`]. Starting a worker process is not a fork.
+//! to be harmless, with [`allow_forks`]. Starting a worker process is not a fork. A fork that runs
+//! no hooks, such as `_Fork`, is not reported in the parent, and still fails the child's checks.
 
 use std::cell::Cell;
 use std::fmt;
@@ -55,6 +56,9 @@ pub enum Policy {
     /// Nothing. Checks pass in the child.
     Ignore,
     /// The parent logs a warning for each resource. Checks pass in the child.
+    ///
+    /// It logs from inside a fork handler. A logger that takes its own lock in a fork handler may
+    /// hold it by then, and the fork deadlocks. With such a logger, use a callback that does not log.
     Log,
     /// Checks fail in the child.
     #[default]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::cancel::CancelCheck;
 use super::invoker::Invoker;
-use super::settings::InvokerSettings;
+use super::settings::{InvokerSettings, WorkerVariable};
 use crate::process::Launcher;
 
 /// The settings of an [`Invoker`].
@@ -43,6 +43,42 @@ impl InvokerBuilder {
         self
     }
 
+    /// Sets an environment variable in each worker to `value` of that worker's
+    /// [number](super::worker_number). It wins over [`env`](Self::env).
+    ///
+    /// ```
+    /// let invoker = forkpool::invoke::Invoker::builder()
+    ///     .env_per_worker("CUDA_VISIBLE_DEVICES", |number| number.to_string())
+    ///     .build();
+    /// ```
+    ///
+    /// A replacement may start while the kernel still frees the worker that had its number. For a
+    /// device that takes one process at a time, set [`wait_for_reaping`](Self::wait_for_reaping).
+    pub fn env_per_worker<V: AsRef<OsStr>>(
+        mut self,
+        name: impl AsRef<OsStr>,
+        value: impl Fn(usize) -> V + Send + Sync + 'static,
+    ) -> Self {
+        let value = Box::new(move |number| value(number).as_ref().into());
+        let variable = WorkerVariable::new(name.as_ref().into(), value);
+        self.0.worker_variables.push(variable);
+        self
+    }
+
+    /// How long a worker that has missed a deadline gets to clean up. By default it gets no time.
+    ///
+    /// Its process group is sent `SIGTERM`. That runs every function that the worker has given to
+    /// [`cleanup::register`](crate::cleanup::register), whatever signals it named, and then ends
+    /// the worker. The call ends as soon as the worker does, or when `period` is over and the group
+    /// is killed. It is a timeout even if the function returns meanwhile, and other calls go on.
+    ///
+    /// A function that ignores or blocks `SIGTERM`, or installs a handler of its own, keeps the
+    /// cleanup functions from running. A cancellation gives no grace period, and cuts one short.
+    pub fn grace_period(mut self, period: Duration) -> Self {
+        self.0.worker.grace_period = period;
+        self
+    }
+
     /// How long a worker may take to start. That time is not part of a call's. The default is 30 s.
     pub fn start_timeout(mut self, timeout: Duration) -> Self {
         self.0.worker.start_timeout = timeout;
@@ -60,6 +96,9 @@ impl InvokerBuilder {
     }
 
     /// The largest argument or result, in bytes as encoded. The default is 1 GiB.
+    ///
+    /// The sender checks it to the byte. The receiver checks each header before it allocates, with
+    /// 128 KiB to spare for the library's own reports.
     pub fn message_limit(mut self, bytes: usize) -> Self {
         self.0.worker.message_limit = bytes;
         self
@@ -72,6 +111,8 @@ impl InvokerBuilder {
     ///
     /// An allocation past the cap fails. In Rust code that aborts the worker, which gives
     /// [`CallError::Signaled`](super::CallError::Signaled) with `SIGABRT`.
+    ///
+    /// The stacks of OpenMP's and rayon's threads do count.
     pub fn memory_limit(mut self, bytes: u64) -> Self {
         self.0.worker.memory_limit = Some(bytes);
         self
@@ -81,6 +122,13 @@ impl InvokerBuilder {
     /// does by default. A crash carries the tail of standard error either way.
     pub fn forward_output(mut self, forward: bool) -> Self {
         self.0.worker.forward_output = forward;
+        self
+    }
+
+    /// Whether a worker's standard output goes where its standard error does, as with `2>&1`. A
+    /// crash and [`Invoker::timeout_output`] then carry both. The default is no.
+    pub fn merge_stdout(mut self, merge: bool) -> Self {
+        self.0.worker.merges_stdout = merge;
         self
     }
 

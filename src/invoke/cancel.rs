@@ -149,7 +149,9 @@ impl CancelWatch {
     /// Clears the descriptor. Call it before looking for a request, so that a later one wakes us.
     pub(super) fn reset_event(&self) {
         let event = (self.canceller.0.get()).and_then(|state| state.event.as_ref());
-        event.inspect(|event| event.reset());
+        if let Some(event) = event {
+            event.reset();
+        }
     }
 }
 

@@ -5,23 +5,26 @@ use super::error::CallFailure;
 use super::function::TimedFn;
 use super::request::CallSpec;
 use super::settings::InvokerSettings;
-use super::workers::{FinishedCall, Workers};
+use super::workers::{FinishedCall, WorkerSet};
 use crate::process::Wire;
 use crate::ForkLocal;
 
 #[derive(Debug)]
-pub(super) struct Dispatcher {
+pub(super) struct CallDispatcher {
     pub(super) settings: InvokerSettings,
-    pub(super) workers: ForkLocal<Workers>,
+    pub(super) workers: ForkLocal<WorkerSet>,
     pub(super) cancel: CancelWatch,
+    /// What the call had printed whose outcome was given last, if it timed out.
+    pub(super) timeout_output: Option<String>,
 }
 
-impl Dispatcher {
+impl CallDispatcher {
     pub(super) fn new(settings: InvokerSettings) -> Self {
         Self {
             cancel: CancelWatch::new(settings.cancel_when.clone()),
             settings,
             workers: ForkLocal::new(),
+            timeout_output: None,
         }
     }
 
@@ -32,7 +35,7 @@ impl Dispatcher {
         input: &I,
         spec: CallSpec,
     ) -> Result<(), CallFailure> {
-        let workers = self.workers.get_mut_or_init(Workers::default);
+        let workers = self.workers.get_mut_or_init(WorkerSet::default);
         let request = workers.off_the_clock(|_| {
             if self.cancel.take_request() {
                 return Err(CallFailure::Cancelled);
@@ -51,7 +54,7 @@ impl Dispatcher {
 
     /// Runs the user's `work`, which may take long or fork, so that it makes no running call late.
     pub(super) fn off_the_clock<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        let since = self.workers.get().and_then(Workers::start_of_absence);
+        let since = self.workers.get().and_then(WorkerSet::start_of_absence);
         let result = work();
         if let Some(workers) = self.workers.get_mut() {
             workers.excuse_waiting(since);

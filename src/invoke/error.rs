@@ -3,19 +3,21 @@
 use std::convert::Infallible;
 use std::fmt;
 
-use crate::process::{Death, Failure, MessageError, Panic, StartError, Status, Tail};
+use crate::process::{Death, Failure, MessageError, PanicReport, StartError, Status, Tail};
 
 /// Why a call gave no value. `E` is the function's own error type.
 ///
 /// After `Failed` and `Panicked` the worker lives on, unless the panic aborted it or was still being
 /// printed at the deadline. After a crash, a timeout or a cancellation the next call starts a new
 /// one.
+///
+/// Variants may gain fields, so end a pattern with `..`, as in `CallError::Signaled { signal, .. }`.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum CallError<E> {
     /// The function returned this error.
     Failed(E),
-    /// The function panicked.
+    /// The function panicked, also in a task of the pool.
     #[non_exhaustive]
     Panicked {
         /// The panic's message.
@@ -53,13 +55,18 @@ pub enum CallError<E> {
         stderr: String,
     },
     /// The deadline passed, and the worker's process group was killed.
+    /// [`Invoker::timeout_output`](super::Invoker::timeout_output) has what the call printed.
+    ///
+    /// A worker that is dumping core or freeing its memory at the deadline has crashed instead. Where
+    /// `/proc` does not say why, the call waits for that death, for at most 10 s.
     Timeout,
     /// A [`Canceller`](super::Canceller), or the check given to
     /// [`cancel_when`](super::InvokerBuilder::cancel_when), ended the call.
     Cancelled,
     /// No worker could be started.
     Start(StartError),
-    /// The request or the reply was too large, or broken.
+    /// A value was too large or too deep, found no memory, or could not be serialized or read, and the
+    /// worker lives on. Or the channel held something other than a message, and the worker is killed.
     Message(MessageError),
 }
 
@@ -106,7 +113,7 @@ impl CallFailure {
 }
 
 impl<E> CallError<E> {
-    pub(super) fn panicked(Panic { message, location }: Panic) -> Self {
+    pub(super) fn panicked(PanicReport { message, location }: PanicReport) -> Self {
         Self::Panicked { message, location }
     }
 

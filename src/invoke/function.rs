@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::error::{CallError, CallFailure};
 use super::protocol::Returned;
-use super::serve::{Body, Stopwatch};
+use super::serve::{Stopwatch, TimedBody};
 use crate::process::{
     catch, with_stack_for, with_stack_for_call, Declaration, Decoder, Encoder, MessageError, Wire,
-    Worker,
+    WorkerProcess,
 };
 
 /// A function declared with [`timed_fn!`](crate::timed_fn), from `I` to `Result<O, E>`.
@@ -45,11 +45,11 @@ pub(super) type Outcome<O, E> = Box<Result<Reply<O>, CallError<E>>>;
 #[derive(Debug)]
 pub struct Declared<I, R> {
     declaration: &'static Declaration,
-    body: Body<I, R>,
+    body: TimedBody<I, R>,
 }
 
 impl<I, R> Declared<I, R> {
-    pub fn new(declaration: &'static Declaration, body: Body<I, R>) -> Self {
+    pub fn new(declaration: &'static Declaration, body: TimedBody<I, R>) -> Self {
         Self { declaration, body }
     }
 }
@@ -60,7 +60,7 @@ impl<I: Wire, O: Wire, E: Wire> Declared<I, Result<O, E>> {
         input: &'a I,
         limit: usize,
     ) -> Result<Encoder<'a>, MessageError> {
-        let mut request = Worker::request(self.declaration);
+        let mut request = WorkerProcess::request(self.declaration);
         request.put_within(input, limit)?;
         Ok(request)
     }

@@ -1,25 +1,26 @@
 //! The workers that have no call: starting, reusing, retiring and reaping them.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
 
 use super::error::CallFailure;
+use super::request::CallSpec;
 use super::settings::InvokerSettings;
-use crate::process::{thread_share_variables, StartError, Worker};
+use crate::process::{StartError, WorkerProcess};
 
 /// A worker, and what an invoker remembers of it between calls.
 #[derive(Debug)]
 pub(super) struct InvokerWorker {
-    pub(super) process: Worker,
+    pub(super) process: WorkerProcess,
+    pub(super) number: usize,
     calls_made: u64,
-    /// Its share of the cores, or `None` for as many threads as it takes by itself.
-    thread_share: Option<usize>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct IdleWorkers {
+    /// The lowest number comes last.
     ready: Vec<InvokerWorker>,
     /// Killed, and not yet reaped.
-    killed: Vec<Worker>,
+    killed: Vec<WorkerProcess>,
 }
 
 impl IdleWorkers {
@@ -28,42 +29,37 @@ impl IdleWorkers {
     }
 
     /// The worker that would get the next call.
-    pub(super) fn next(&self) -> Option<&Worker> {
+    pub(super) fn next(&self) -> Option<&WorkerProcess> {
         (self.ready.iter().map(|worker| &worker.process)).rfind(|process| !process.has_ended())
     }
 
-    /// An idle worker, or else a new one. `may_block` allows waiting for killed ones to be gone.
+    /// The idle worker with the lowest number, or else a new one with the lowest that is free.
+    /// `busy` are the numbers of the workers that have calls.
     pub(super) fn take(
         &mut self,
         settings: &InvokerSettings,
-        thread_share: Option<usize>,
-        may_block: bool,
+        spec: CallSpec,
+        busy: impl ExactSizeIterator<Item = usize>,
     ) -> Result<InvokerWorker, StartError> {
-        let idle = self.take_live();
-        // Dropping a worker waits for it.
-        (self.killed).retain_mut(|worker| !may_block && !worker.try_reap());
-        let Some(mut worker) = idle else {
-            let mut options = settings.worker.clone();
-            (options.environment).extend(
-                thread_share
-                    .into_iter()
-                    .flat_map(|threads| share_variables(settings, threads)),
-            );
-            return Ok(InvokerWorker {
-                process: Worker::spawn(&options)?,
-                calls_made: 0,
-                thread_share,
-            });
-        };
-        if std::mem::replace(&mut worker.thread_share, thread_share) != thread_share {
-            let threads = thread_share.unwrap_or_else(|| {
-                (crate::env_thread_count().ok().flatten())
-                    .unwrap_or_else(crate::sys::cpus::available)
-            });
-            let names = share_variables(settings, threads).map(|(name, _)| name);
-            worker.process.set_thread_share(threads, names.collect());
+        let mut idle = self.take_live();
+        // Those that are left from a wider `call_many` make room for one that this call can use.
+        while let Some(worker) = idle.take_if(|worker| worker.number >= spec.number_limit) {
+            self.kill(worker);
+            idle = self.take_live();
         }
-        Ok(worker)
+        // Dropping a worker waits for it, and nobody would attend to other calls meanwhile.
+        (self.killed).retain_mut(|worker| busy.len() > 0 && !worker.try_reap());
+        if let Some(mut worker) = idle {
+            worker.process.set_thread_share(spec.thread_share);
+            return Ok(worker);
+        }
+        let busy: BTreeSet<usize> = busy.collect();
+        let number = (0..).take_while(|number| busy.contains(number)).count();
+        Ok(InvokerWorker {
+            process: WorkerProcess::spawn(&settings.spawn_options(number, spec.thread_share))?,
+            number,
+            calls_made: 0,
+        })
     }
 
     fn take_live(&mut self) -> Option<InvokerWorker> {
@@ -92,7 +88,8 @@ impl IdleWorkers {
         {
             self.kill(worker);
         } else {
-            self.ready.push(worker);
+            let place = (self.ready).partition_point(|other| other.number > worker.number);
+            self.ready.insert(place, worker);
         }
     }
 
@@ -114,14 +111,4 @@ impl Drop for IdleWorkers {
             .iter_mut()
             .for_each(|worker| worker.process.kill());
     }
-}
-
-/// The variables that hold a worker to `threads`, but for those that the invoker's settings set.
-fn share_variables(
-    settings: &InvokerSettings,
-    threads: usize,
-) -> impl Iterator<Item = (OsString, OsString)> + '_ {
-    let chosen = &settings.worker.environment;
-    (thread_share_variables(threads).into_iter())
-        .filter(|(name, _)| chosen.iter().all(|(other, _)| other != name))
 }

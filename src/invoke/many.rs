@@ -1,64 +1,77 @@
 //! Many calls over several workers.
 
 use std::borrow::Borrow;
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::FusedIterator;
 use std::time::{Duration, Instant};
 
-use super::dispatcher::Dispatcher;
+use super::dispatcher::CallDispatcher;
 use super::error::{CallError, CallFailure};
 use super::function::{decode, Outcome, Reply, TimedFn};
 use super::request::CallSpec;
-use super::workers::Answer;
+use super::workers::FinishedCall;
 use crate::fork::Generation;
-use crate::process::Wire;
+use crate::process::{thread_share, Wire};
 
 /// How many answers may wait behind a slow call before no more calls are started.
 const MAX_BACKLOG_CALLS: usize = 4096;
 /// The same bound, in bytes.
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
 
-/// One entry for each call that was started and not yet yielded; `None` while it runs.
+/// The calls that were started and not yet yielded.
 #[derive(Default)]
 struct Backlog {
-    answers: VecDeque<Option<Answer>>,
-    /// The id of the first entry's call, which is also the number of calls yielded.
-    first_id: usize,
+    /// By id, which is the place of the call's input. `None` while it runs.
+    calls: BTreeMap<usize, Option<FinishedCall>>,
+    started: usize,
     bytes: usize,
+}
+
+/// In which order outcomes are yielded.
+#[derive(Clone, Copy)]
+enum OutcomeOrder {
+    OfInputs,
+    OfCompletion,
 }
 
 impl Backlog {
     fn is_full(&self, concurrency: usize) -> bool {
-        self.answers.len() >= concurrency.saturating_add(MAX_BACKLOG_CALLS)
+        self.calls.len() >= concurrency.saturating_add(MAX_BACKLOG_CALLS)
             || self.bytes >= MAX_BACKLOG_BYTES
     }
 
     /// Adds an entry for a new call, and returns the call's id.
     fn push(&mut self) -> usize {
-        self.answers.push_back(None);
-        self.first_id.wrapping_add(self.answers.len() - 1)
+        let id = self.started;
+        self.started = id.wrapping_add(1);
+        self.calls.insert(id, None);
+        id
     }
 
-    fn fill(&mut self, id: usize, answer: Answer) {
-        self.bytes += size_of_answer(&answer);
-        self.answers[id.wrapping_sub(self.first_id)] = Some(answer);
+    fn fill(&mut self, call: FinishedCall) {
+        self.bytes += size_of_outcome(&call);
+        self.calls.insert(call.id, Some(call));
     }
 
-    /// The first entry's answer, if it has come.
-    fn pop(&mut self) -> Option<Answer> {
-        let answer = self.answers.front_mut()?.take()?;
-        self.answers.pop_front();
-        self.first_id = self.first_id.wrapping_add(1);
-        self.bytes -= size_of_answer(&answer);
-        Some(answer)
+    /// The call that comes next in `order`, if it has ended.
+    fn pop(&mut self, order: OutcomeOrder) -> Option<FinishedCall> {
+        let mut calls = self.calls.values_mut();
+        let call = match order {
+            OutcomeOrder::OfInputs => calls.next()?.take(),
+            OutcomeOrder::OfCompletion => calls.find_map(Option::take),
+        }?;
+        self.calls.remove(&call.id);
+        self.bytes -= size_of_outcome(&call);
+        Some(call)
     }
 }
 
-fn size_of_answer(answer: &Answer) -> usize {
-    (answer.as_ref()).map_or_else(CallFailure::text_size, |returned| {
+fn size_of_outcome(call: &FinishedCall) -> usize {
+    let answer = call.answer.as_ref();
+    answer.map_or_else(CallFailure::text_size, |returned| {
         returned.result.remaining()
-    })
+    }) + call.output.as_ref().map_or(0, String::len)
 }
 
 /// The outcomes of [`Invoker::call_many`](super::Invoker::call_many), in the order of the inputs.
@@ -70,7 +83,7 @@ fn size_of_answer(answer: &Answer) -> usize {
 /// No more calls start while 4,096 outcomes, or 64 MiB of them, wait behind a slow call.
 #[must_use = "no call is made until the iterator is advanced"]
 pub struct Calls<'a, I, O, E, Inputs> {
-    dispatcher: &'a mut Dispatcher,
+    dispatcher: &'a mut CallDispatcher,
     function: TimedFn<I, O, E>,
     /// `None` once they are used up, or cancelled.
     inputs: Option<Inputs>,
@@ -88,15 +101,16 @@ where
     Inputs::Item: Borrow<I>,
 {
     pub(super) fn new(
-        dispatcher: &'a mut Dispatcher,
+        dispatcher: &'a mut CallDispatcher,
         function: TimedFn<I, O, E>,
         inputs: Inputs,
         concurrency: usize,
         timeout: Option<Duration>,
     ) -> Self {
-        // The shares are equal, so that the calls' times can be compared.
+        // None gets a thread that is left over, so that the calls' times can be compared.
         let sharers = concurrency.min(inputs.size_hint().1.unwrap_or(usize::MAX));
-        let thread_share = Some((crate::thread_count() / sharers.max(1)).max(1));
+        let thread_share = Some(thread_share(sharers, sharers.max(1)));
+        dispatcher.timeout_output = None;
         Self {
             dispatcher,
             function,
@@ -105,6 +119,7 @@ where
                 id: 0,
                 timeout,
                 concurrency,
+                number_limit: concurrency,
                 thread_share,
             },
             backlog: Backlog::default(),
@@ -116,8 +131,8 @@ where
     fn cancel_running(&mut self) {
         self.dispatcher.abandon_calls();
         self.inputs = None;
-        for answer in &mut self.backlog.answers {
-            answer.get_or_insert(Err(CallFailure::Cancelled));
+        for (&id, call) in &mut self.backlog.calls {
+            call.get_or_insert(FinishedCall::new(id, Err(CallFailure::Cancelled)));
         }
     }
 
@@ -148,12 +163,13 @@ where
             match begun {
                 Ok(()) => {}
                 Err(CallFailure::Cancelled) => return self.cancel_running(),
-                Err(failure) => return self.backlog.fill(id, Err(failure)),
+                Err(failure) => return self.backlog.fill(FinishedCall::new(id, Err(failure))),
             }
         }
     }
 
-    fn next_boxed(&mut self) -> Option<Outcome<O, E>> {
+    /// The next outcome, and the place of its input.
+    fn next_boxed(&mut self, order: OutcomeOrder) -> Option<(usize, Outcome<O, E>)> {
         // In a forked child, the calls in flight are the parent's.
         if self.generation != Generation::current() {
             self.cancel_running();
@@ -166,27 +182,59 @@ where
         }
         loop {
             self.start_calls();
-            if let Some(answer) = self.backlog.pop() {
+            if let Some(call) = self.backlog.pop(order) {
                 self.left_at = Instant::now();
-                return Some(decode(answer));
+                self.dispatcher.timeout_output = call.output;
+                return Some((call.id, decode(call.answer)));
             }
-            if self.backlog.answers.is_empty() {
+            if self.backlog.calls.is_empty() {
                 return None;
             }
             match self.dispatcher.finish_one() {
-                Some((id, answer)) => self.backlog.fill(id, answer),
+                Some(call) => self.backlog.fill(call),
                 None => self.cancel_running(),
             }
         }
     }
 
-    fn next_inline(&mut self) -> Option<Outcome<O, E>> {
+    fn next_inline(&mut self) -> Option<(usize, Outcome<O, E>)> {
         let input = self.next_input()?;
+        let id = self.backlog.started;
+        self.backlog.started += 1;
         if self.dispatcher.cancel.take_request() {
             self.cancel_running();
-            return Some(decode(Err(CallFailure::Cancelled)));
+            return Some((id, decode(Err(CallFailure::Cancelled))));
         }
-        Some((self.function)().run_inline(input.borrow()))
+        Some((id, (self.function)().run_inline(input.borrow())))
+    }
+}
+
+impl<'a, I, O, E, Inputs> Calls<'a, I, O, E, Inputs> {
+    /// Yields each outcome as soon as its call ends, with the index of its input, so that a slow
+    /// call holds up no other. Calls that ended while you were busy come in any order.
+    ///
+    /// ```
+    /// use forkpool::invoke::Invoker;
+    ///
+    /// forkpool::timed_fn! {
+    ///     fn square(x: u64) -> Result<u64, ()> { Ok(x * x) }
+    /// }
+    ///
+    /// let mut squares = [0; 4];
+    /// for (index, outcome) in Invoker::new().call_many(square, 1..=4, 2, None).unordered() {
+    ///     squares[index] = outcome?.value;
+    /// }
+    /// assert_eq!(squares, [1, 4, 9, 16]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn unordered(self) -> UnorderedCalls<'a, I, O, E, Inputs> {
+        UnorderedCalls(self)
+    }
+
+    /// What the call whose outcome was yielded last had printed, if it timed out. See
+    /// [`Invoker::timeout_output`](super::Invoker::timeout_output).
+    pub fn timeout_output(&self) -> Option<&str> {
+        self.dispatcher.timeout_output.as_deref()
     }
 }
 
@@ -198,7 +246,7 @@ where
     type Item = Result<Reply<O>, CallError<E>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(*self.next_boxed()?)
+        Some(*self.next_boxed(OutcomeOrder::OfInputs)?.1)
     }
 }
 
@@ -217,9 +265,47 @@ impl<I, O, E, Inputs> Drop for Calls<'_, I, O, E, Inputs> {
 
 impl<I, O, E, Inputs> fmt::Debug for Calls<'_, I, O, E, Inputs> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Calls")
-            .field("yielded", &self.backlog.first_id))
-        .field("started", &self.backlog.answers.len())
-        .finish_non_exhaustive()
+        f.debug_struct("Calls")
+            .field("started", &self.backlog.started)
+            .field("unyielded", &self.backlog.calls.len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The outcomes of [`Calls::unordered`], each with the index of its input. In all else it behaves
+/// as [`Calls`] does.
+#[must_use = "no call is made until the iterator is advanced"]
+pub struct UnorderedCalls<'a, I, O, E, Inputs>(Calls<'a, I, O, E, Inputs>);
+
+impl<I, O, E, Inputs> UnorderedCalls<'_, I, O, E, Inputs> {
+    /// See [`Calls::timeout_output`].
+    pub fn timeout_output(&self) -> Option<&str> {
+        self.0.timeout_output()
+    }
+}
+
+impl<I: Wire, O: Wire, E: Wire, Inputs> Iterator for UnorderedCalls<'_, I, O, E, Inputs>
+where
+    Inputs: Iterator,
+    Inputs::Item: Borrow<I>,
+{
+    type Item = (usize, Result<Reply<O>, CallError<E>>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (index, outcome) = self.0.next_boxed(OutcomeOrder::OfCompletion)?;
+        Some((index, *outcome))
+    }
+}
+
+impl<I: Wire, O: Wire, E: Wire, Inputs> FusedIterator for UnorderedCalls<'_, I, O, E, Inputs>
+where
+    Inputs: Iterator,
+    Inputs::Item: Borrow<I>,
+{
+}
+
+impl<I, O, E, Inputs> fmt::Debug for UnorderedCalls<'_, I, O, E, Inputs> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("UnorderedCalls").field(&self.0).finish()
     }
 }

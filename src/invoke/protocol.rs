@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::process::{Codec, Decoder, Encoder, MessageError, Panic};
+use crate::process::{struct_codecs, Decoder, MessageError, PanicReport};
 
 // The first byte of each report.
 pub(super) const SETUP_BEGAN: &u8 = &0;
@@ -18,7 +18,7 @@ pub(super) enum Report {
     SetupBegan,
     SetupEnded,
     Returned(Returned),
-    Panicked(Panic),
+    Panicked(PanicReport),
     /// The worker could not read the argument, or could not send the result.
     Undelivered(MessageError),
     /// The arguments, the set-up and the result have been dropped.
@@ -60,21 +60,6 @@ pub(super) struct Summary {
     pub(super) has_teardown: bool,
 }
 
-impl Codec for Summary {
-    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
-        encoder.put(&self.elapsed)?;
-        encoder.put(&self.running)?;
-        encoder.put(&self.is_error)?;
-        encoder.put(&self.has_teardown)
-    }
-
-    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        let (elapsed, running, is_error, has_teardown) = decoder.get()?;
-        Ok(Self {
-            elapsed,
-            running,
-            is_error,
-            has_teardown,
-        })
-    }
+struct_codecs! {
+    Summary { elapsed, running, is_error, has_teardown }
 }

@@ -10,7 +10,7 @@ use crate::process::{
     catch, with_stack_for_call, Codec, Encoder, Link, Message, MessageError, RunClock, Wire,
 };
 
-pub(super) type Body<I, R> = fn(I, &mut Stopwatch<'_>) -> R;
+pub(super) type TimedBody<I, R> = fn(I, &mut Stopwatch<'_>) -> R;
 
 /// Times a function, and sends its result before the function's arguments and set-up are dropped.
 #[doc(hidden)]
@@ -51,7 +51,9 @@ impl<'a> Stopwatch<'a> {
 
     /// Runs the part of a function that follows its `setup` block.
     pub fn time<O: Wire, E: Wire>(&mut self, body: impl FnOnce() -> Result<O, E>) -> Result<O, E> {
-        self.link.inspect(|link| link.report_urgently(SETUP_ENDED));
+        if let Some(link) = self.link {
+            link.report_urgently(SETUP_ENDED);
+        }
         self.start(|this| this.stop_after(body))
     }
 
@@ -101,7 +103,9 @@ impl<'a> Stopwatch<'a> {
     }
 
     fn report(&self, tag: &u8) {
-        self.link.inspect(|link| link.report(tag, &()));
+        if let Some(link) = self.link {
+            link.report(tag, &());
+        }
     }
 }
 
@@ -110,7 +114,9 @@ struct PauseOnUnwind<'a>(Option<&'a Link>);
 
 impl Drop for PauseOnUnwind<'_> {
     fn drop(&mut self) {
-        self.0.inspect(|link| link.report(SETUP_BEGAN, &()));
+        if let Some(link) = self.0 {
+            link.report(SETUP_BEGAN, &());
+        }
     }
 }
 
@@ -119,7 +125,7 @@ impl Drop for PauseOnUnwind<'_> {
 pub fn answer<I: Wire, O: Wire, E: Wire>(
     link: &mut Link,
     request: Message,
-    body: Body<I, Result<O, E>>,
+    body: TimedBody<I, Result<O, E>>,
 ) {
     let mut stopwatch = Stopwatch::new(Some(link), false);
     let attempt = with_stack_for_call::<(I, O, E), _>(|| {

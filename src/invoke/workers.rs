@@ -1,70 +1,51 @@
 //! An invoker's workers in one process, and the calls that they have in flight.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::backoff::SpawnBackoff;
 use super::cancel::CancelWatch;
 use super::error::CallFailure;
-use super::idle::{IdleWorkers, InvokerWorker};
-use super::protocol::{Report, Returned};
+use super::idle::IdleWorkers;
 use super::request::CallSpec;
+use super::running::{Answer, Ending, RunningCall};
 use super::settings::InvokerSettings;
-use crate::process::{excuse_waiting, wait, Encoder, Event, Failure, Wake, Worker};
+use crate::process::{excuse_waiting, wait, Capacity, Encoder, StartError, Wake, WorkerProcess};
 
-/// How a call ended. A result is still encoded.
-pub(super) type Answer = Result<Returned, CallFailure>;
+/// How long to stay at a smaller number of workers before trying for more again.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// A call's id, and how it ended.
-pub(super) type FinishedCall = (usize, Answer);
-
-/// A worker, and the call that it has.
 #[derive(Debug)]
-struct RunningCall {
-    worker: InvokerWorker,
-    spec: CallSpec,
-    /// A copy of the request, kept while the worker starts so that another can take the call.
-    request: Option<Vec<u8>>,
-    /// The result, kept until the worker has dropped what the call left.
-    returned: Option<Returned>,
+pub(super) struct FinishedCall {
+    pub(super) id: usize,
+    pub(super) answer: Answer,
+    /// What it had printed, if it timed out.
+    pub(super) output: Option<String>,
 }
 
-impl RunningCall {
-    /// Gives the call's next stage `limit` from now, if the call has a deadline at all.
-    fn allow(&mut self, limit: Option<Duration>) {
-        self.worker
-            .process
-            .set_timeout(self.spec.timeout.and(limit));
-    }
-
-    /// Whether the function's own work took longer than the timeout.
-    fn is_late(&self, returned: &Returned) -> bool {
-        let own = (returned.summary.running).saturating_sub(self.worker.process.stderr_wait());
-        self.spec.timeout.is_some_and(|timeout| own > timeout)
-    }
-}
-
-impl AsMut<Worker> for RunningCall {
-    fn as_mut(&mut self) -> &mut Worker {
-        &mut self.worker.process
+impl FinishedCall {
+    pub(super) fn new(id: usize, answer: Answer) -> Self {
+        let output = None;
+        Self { id, answer, output }
     }
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Workers {
+pub(super) struct WorkerSet {
     running: Vec<RunningCall>,
     idle: IdleWorkers,
-    backoff: SpawnBackoff,
+    capacity: Capacity,
+    /// The calls for whose workers the system had no room, by id, each with its encoded request.
+    deferred: BTreeMap<usize, (CallSpec, Vec<u8>)>,
 }
 
-impl Workers {
+impl WorkerSet {
     /// Whether one more call can start, if `concurrency` may run at once.
     pub(super) fn has_room(&self, concurrency: usize) -> bool {
-        self.backoff.deferred_calls() == 0
-            && self.running.len() < self.backoff.capacity(concurrency)
+        self.deferred.is_empty() && self.running.len() < self.capacity.of(concurrency)
     }
 
     /// The worker that would get the next call.
-    pub(super) fn next_worker(&self) -> Option<&Worker> {
+    pub(super) fn next_worker(&self) -> Option<&WorkerProcess> {
         self.idle.next()
     }
 
@@ -79,26 +60,20 @@ impl Workers {
         // Only a call that is alone may block, since nobody would attend to the others meanwhile.
         let is_alone = self.running.is_empty();
         let copy = || request.try_to_vec().map_err(CallFailure::Message);
-        let worker = match self
-            .off_the_clock(|this| this.idle.take(settings, spec.thread_share, is_alone))
-        {
-            Ok(worker) => worker,
-            Err(error) if !is_alone && self.backoff.note_failure(&error, self.running.len()) => {
-                self.backoff.defer(spec, copy()?);
+        let taken = self.off_the_clock(|this| {
+            let busy = this.running.iter().map(|call| call.worker.number);
+            this.idle.take(settings, spec, busy)
+        });
+        let mut call = match taken {
+            Ok(worker) => RunningCall::new(worker, spec),
+            Err(error) if !is_alone && self.is_shortage(&error, self.running.len()) => {
+                self.deferred.insert(spec.id, (spec, copy()?));
                 return Ok(());
             }
             Err(error) => return Err(CallFailure::Start(error)),
         };
-        let is_starting = worker.process.is_starting();
-        let mut call = RunningCall {
-            worker,
-            spec,
-            request: None,
-            returned: None,
-        };
-        if !is_starting {
-            call.allow(spec.timeout);
-        } else if self.backoff.capacity(spec.concurrency) > 1 {
+        let is_starting = call.worker.process.is_starting();
+        if is_starting && self.capacity.of(spec.concurrency) > 1 {
             call.request = copy().ok();
         }
         let process = &mut call.worker.process;
@@ -158,108 +133,84 @@ impl Workers {
         cancel: &mut CancelWatch,
     ) -> Option<FinishedCall> {
         loop {
-            while let Some((spec, bytes)) = self.backoff.take_deferred(self.running.len()) {
+            while let Some((spec, bytes)) = self.take_deferred() {
                 let mut request = Encoder::default();
                 request.borrow(&bytes);
                 if let Err(failure) = self.begin(settings, cancel, spec, &request) {
-                    return Some((spec.id, Err(failure)));
+                    return Some(FinishedCall::new(spec.id, Err(failure)));
                 }
             }
             if self.running.is_empty() || self.off_the_clock(|_| cancel.take_request()) {
                 return None;
             }
             let (event, next_look) = cancel.wakers();
-            let finished = match wait(&mut self.running, next_look, event) {
-                Wake::Event(index, event) => self.handle(settings, index, event),
-                Wake::Overdue(index) => Some(self.off_the_clock(|this| this.expire(index))),
-                Wake::Deadline => None,
+            let (index, ending) = match wait(&mut self.running, next_look, event) {
+                Wake::Event(index, event) => (index, self.running[index].handle(settings, event)),
+                Wake::Overdue(index) => {
+                    let expire = |this: &mut Self| this.running[index].expire(settings);
+                    (index, self.off_the_clock(expire))
+                }
+                Wake::Deadline => continue,
                 Wake::Interrupted => {
                     cancel.reset_event();
-                    None
+                    continue;
                 }
             };
-            if finished.is_some() {
-                return finished;
+            if let Some(finished) = ending.and_then(|ending| self.end(settings, index, ending)) {
+                return Some(finished);
             }
         }
     }
 
-    fn handle(
+    /// Notes a failed start beside `others` workers, and says whether fewer workers might help.
+    fn is_shortage(&mut self, error: &StartError, others: usize) -> bool {
+        self.capacity.note_failure(error, others, Some(RETRY_AFTER))
+    }
+
+    /// The earliest deferred call, if there is room for it.
+    fn take_deferred(&mut self) -> Option<(CallSpec, Vec<u8>)> {
+        let first = self.deferred.first_entry()?;
+        let has_room = self.running.len() < self.capacity.of(first.get().0.concurrency);
+        has_room.then(|| first.remove())
+    }
+
+    /// Ends a call, unless its worker never started and another can take it.
+    fn end(
         &mut self,
         settings: &InvokerSettings,
         index: usize,
-        event: Event,
+        ending: Ending,
     ) -> Option<FinishedCall> {
-        let call = &mut self.running[index];
-        let report = match event {
-            Event::Ready => {
-                call.request = None;
-                Ok(Report::SetupEnded)
+        let mut call = self.running.swap_remove(index);
+        let (spec, request) = (call.spec, call.request.take());
+        let finished = match ending {
+            Ending::KeepWorker(answer) => {
+                let has_failed = (answer.as_ref()).map_or(true, |it| it.summary.is_error);
+                self.idle.give_back(settings, call.worker, has_failed);
+                return Some(FinishedCall::new(spec.id, answer));
             }
-            Event::Message(message) => Report::read(message.body).map_err(CallFailure::Message),
-            Event::Ended(failure) => return self.handle_end(index, failure),
+            Ending::KillWorker(answer) => self.off_the_clock(|this| this.kill(call, answer)),
         };
-        let answer = match report {
-            Ok(Report::SetupBegan) => {
-                call.allow(Some(settings.setup_timeout));
+        if let Err(CallFailure::Start(error)) = &finished.answer {
+            let is_shortage = self.is_shortage(error, self.running.len() + self.idle.len());
+            if let Some(request) = request.filter(|_| is_shortage) {
+                self.deferred.insert(spec.id, (spec, request));
                 return None;
             }
-            Ok(Report::SetupEnded) => {
-                call.allow(call.spec.timeout);
-                return None;
-            }
-            // The outcome does not depend on whether we were there to see the deadline pass.
-            Ok(Report::Returned(returned)) if call.is_late(&returned) => {
-                return Some(self.end_with_worker(index, Err(CallFailure::Timeout)));
-            }
-            Ok(Report::Returned(returned)) if returned.summary.has_teardown => {
-                call.allow(Some(settings.setup_timeout));
-                call.returned = Some(returned);
-                return None;
-            }
-            Ok(Report::Returned(returned)) => Ok(returned),
-            Ok(Report::TornDown) => call.returned.take().ok_or_else(CallFailure::out_of_turn),
-            Ok(Report::Panicked(panic)) => Err(CallFailure::panicked(panic)),
-            Ok(Report::Undelivered(error)) => Err(CallFailure::Message(error)),
-            Err(failure) => return Some(self.end_with_worker(index, Err(failure))),
-        };
-        call.allow(None);
-        let RunningCall { worker, spec, .. } = self.running.swap_remove(index);
-        let has_failed = (answer.as_ref()).map_or(true, |returned| returned.summary.is_error);
-        self.idle.give_back(settings, worker, has_failed);
-        Some((spec.id, answer))
-    }
-
-    /// Ends the call of a worker that is gone, unless it never started and another can take it.
-    fn handle_end(&mut self, index: usize, failure: Failure) -> Option<FinishedCall> {
-        let others = self.running.len() - 1 + self.idle.len();
-        let may_retry =
-            matches!(&failure, Failure::Start(error) if self.backoff.note_failure(error, others));
-        let call = &mut self.running[index];
-        let retry = (call.request.take().filter(|_| may_retry)).map(|request| (call.spec, request));
-        let finished = self.end_with_worker(index, Err(CallFailure::ended(failure)));
-        let Some((spec, request)) = retry else {
-            return Some(finished);
-        };
-        self.backoff.defer(spec, request);
-        None
-    }
-
-    /// Ends a call whose time is up. A result stands even if the tear-down after it never ends.
-    fn expire(&mut self, index: usize) -> FinishedCall {
-        let RunningCall {
-            worker, returned, ..
-        } = &mut self.running[index];
-        let crash = (worker.process.expire().map(CallFailure::died))
-            .or_else(|| worker.process.take_panic().map(CallFailure::panicked));
-        let answer = crash.map_or_else(|| returned.take().ok_or(CallFailure::Timeout), Err);
-        self.end_with_worker(index, answer)
+        }
+        Some(finished)
     }
 
     /// Ends a call, and its worker with it.
-    fn end_with_worker(&mut self, index: usize, answer: Answer) -> FinishedCall {
-        let RunningCall { worker, spec, .. } = self.running.swap_remove(index);
-        let pid = worker.process.pid();
+    fn kill(&mut self, call: RunningCall, answer: Answer) -> FinishedCall {
+        let RunningCall {
+            mut worker, spec, ..
+        } = call;
+        let (id, pid) = (spec.id, worker.process.pid());
+        // The kill reads the last of its output.
+        worker.process.kill();
+        let has_timed_out = matches!(answer, Err(CallFailure::Timeout));
+        let output = has_timed_out.then(|| worker.process.output_of_call());
         self.idle.kill(worker);
         match &answer {
             Ok(_) => {
@@ -267,19 +218,19 @@ impl Workers {
             }
             Err(failure) => log::debug!(target: "forkpool", "gave up worker {pid}: {failure}"),
         }
-        (spec.id, answer)
+        FinishedCall { id, answer, output }
     }
 
     /// Kills the workers whose replies nobody waits for any more.
     pub(super) fn abandon_calls(&mut self) {
-        self.backoff.forget_deferred();
-        while !self.running.is_empty() {
-            let _ = self.end_with_worker(0, Err(CallFailure::Cancelled));
+        self.deferred.clear();
+        while let Some(call) = self.running.pop() {
+            self.kill(call, Err(CallFailure::Cancelled));
         }
     }
 }
 
-impl Drop for Workers {
+impl Drop for WorkerSet {
     /// Kills the busy workers before a destructor waits for any.
     fn drop(&mut self) {
         self.abandon_calls();

@@ -1,72 +1,22 @@
 //! What a loader loads from.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 
 use bytemuck::Pod;
 
+use super::failure::{DatasetError, DatasetResult};
 use super::info::WorkerInfo;
+use super::key::Key;
 use super::memory::Array;
+use super::protocol::DatasetShape;
 use super::skip::SkipList;
 use super::stack::stack;
+use super::stream::{StreamReader, StreamRequest};
 
-/// Any error of a dataset. Its text, with that of its sources, reaches the consumer.
-pub type DatasetError = Box<dyn std::error::Error + Send + Sync>;
-
-pub(super) type DatasetResult<T> = Result<T, DatasetError>;
-type Fetch<B> = Box<dyn FnMut(&[Key], &mut SkipList) -> DatasetResult<B> + Send>;
+pub(super) type Fetch<B> = Box<dyn FnMut(&[Key], &mut SkipList) -> DatasetResult<B> + Send>;
 /// Gives `None` once the stream is drained.
 type Pull<B> = Box<dyn FnMut(StreamRequest, &mut SkipList) -> DatasetResult<Option<B>> + Send>;
 type StartHook = Box<dyn FnOnce(WorkerInfo) -> DatasetResult<()> + Send>;
-
-/// Which sample to get, and the seed for its random choices.
-///
-/// Two draws of one sample in an epoch have equal keys, though their draw seeds differ.
-#[derive(Clone, Copy, Debug)]
-pub struct Key {
-    pub(super) index: usize,
-    pub(super) seed: u64,
-    pub(super) draw_seed: u64,
-}
-
-impl PartialEq for Key {
-    fn eq(&self, other: &Self) -> bool {
-        (self.index, self.seed) == (other.index, other.seed)
-    }
-}
-
-impl Eq for Key {}
-
-impl Hash for Key {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.index, self.seed).hash(state);
-    }
-}
-
-impl Key {
-    /// The sample's index, which is below the dataset's length.
-    pub fn index(&self) -> usize {
-        self.index
-    }
-
-    /// A seed that depends only on the loader's seed, the epoch and the index. A dataset that draws
-    /// from nothing else gives the same batches for any number of workers.
-    pub fn seed(&self) -> u64 {
-        self.seed
-    }
-
-    /// A seed for this one draw, so that an index that a sampler repeats is augmented anew each
-    /// time. It depends on the loader's seed, the epoch, the rank, the batch's number and the
-    /// sample's place in it: so it too is the same for any number of workers, and after resuming.
-    pub fn draw_seed(&self) -> u64 {
-        self.draw_seed
-    }
-
-    /// Adds the index to an error, as a shuffled batch's number does not tell it.
-    pub(super) fn annotate(self, error: &DatasetError) -> DatasetError {
-        format!("sample {}: {}", self.index, describe(error)).into()
-    }
-}
 
 /// A source of batches of type `B`. Build one inside [`dataset_fn!`](crate::dataset_fn).
 ///
@@ -93,20 +43,7 @@ pub struct Dataset<B> {
 
 pub(super) enum DatasetKind<B> {
     Indexed(usize, Fetch<B>),
-    Stream(Pull<B>),
-}
-
-pub(super) enum StreamRequest {
-    /// Make the next batch.
-    Next {
-        /// Set at the start of an epoch.
-        open: Option<WorkerInfo>,
-        size: usize,
-        drop_last: bool,
-    },
-    /// Drop the iterator and any samples that are left. It is a step of its own, so that the
-    /// timeout can leave it out.
-    Close,
+    Stream { next: Pull<B>, can_seek: bool },
 }
 
 impl<S: 'static> Dataset<Vec<S>> {
@@ -121,7 +58,7 @@ impl<S: 'static> Dataset<Vec<S>> {
             for &key in keys {
                 samples.extend(skips.sample(key, || get(key))?);
             }
-            skips.check_not_all(keys)?;
+            skips.check_not_all(keys.len())?;
             Ok(samples)
         })
     }
@@ -141,31 +78,70 @@ impl<S: 'static> Dataset<Vec<S>> {
         I: IntoIterator<Item = Result<S, DatasetError>>,
         I::IntoIter: Send + 'static,
     {
-        let (mut rest, mut samples, mut has_ended) = (None, Vec::new(), true);
-        Self::from_kind(DatasetKind::Stream(Box::new(move |request, skips| {
+        Self::from_stream(move |worker, _| open(worker), false)
+    }
+
+    /// A [`stream`](Self::stream) that resumes without making its earlier samples again.
+    ///
+    /// `open` is also given a number of items, and must leave out that many from the start of the
+    /// worker's share. If the share has no more, it gives an empty iterator.
+    ///
+    /// So that the loader can tell that number, each batch takes a fixed number of items, good or
+    /// bad, as an indexed dataset's does. An `Err` item fails its batch, or makes it shorter in a
+    /// loader that [skips bad samples](super::LoaderBuilder::skip_bad_samples).
+    ///
+    /// ```
+    /// use forkpool::loader::Dataset;
+    ///
+    /// let rows = Dataset::seekable_stream(|worker, done| {
+    ///     let (first, step) = (worker.global_id(), worker.global_count());
+    ///     Ok((first + done * step..1_000_000).step_by(step).map(Ok))
+    /// });
+    /// ```
+    ///
+    /// With several workers it seeks only from a [`checkpoint`](super::Batches::checkpoint). A bare
+    /// batch number does not tell whose shares had ended, so the earlier batches are then made and
+    /// dropped.
+    pub fn seekable_stream<I>(
+        open: impl FnMut(WorkerInfo, usize) -> Result<I, DatasetError> + Send + 'static,
+    ) -> Self
+    where
+        S: Send,
+        I: IntoIterator<Item = Result<S, DatasetError>>,
+        I::IntoIter: Send + 'static,
+    {
+        Self::from_stream(open, true)
+    }
+
+    fn from_stream<I>(
+        mut open: impl FnMut(WorkerInfo, usize) -> DatasetResult<I> + Send + 'static,
+        can_seek: bool,
+    ) -> Self
+    where
+        S: Send,
+        I: IntoIterator<Item = DatasetResult<S>>,
+        I::IntoIter: Send + 'static,
+    {
+        let mut reader = StreamReader::default();
+        let next: Pull<Vec<S>> = Box::new(move |request, skips| {
             let StreamRequest::Next {
-                open: worker,
+                opening,
                 size,
                 drop_last,
             } = request
             else {
-                drop((rest.take(), std::mem::take(&mut samples)));
-                return Ok(None);
+                return Ok(reader.close());
             };
-            if let Some(worker) = worker {
-                (rest, has_ended) = (Some(open(worker)?.into_iter()), false);
+            if let Some((worker, done)) = opening {
+                reader.open(open(worker, done)?.into_iter());
             }
-            let mut failures = 0;
-            while let Some(items) = rest.as_mut().filter(|_| !has_ended && samples.len() < size) {
-                // Set meanwhile, so that an iterator that ends or panics is not asked again.
-                has_ended = true;
-                let Some(item) = items.next() else { break };
-                has_ended = false;
-                samples.extend(skips.item(item, &mut failures)?);
+            if can_seek {
+                reader.next_items(size, drop_last, skips)
+            } else {
+                reader.next_samples(size, drop_last, skips)
             }
-            let least = if drop_last { size } else { 1 };
-            Ok((samples.len() >= least).then(|| std::mem::take(&mut samples)))
-        })))
+        });
+        Self::from_kind(DatasetKind::Stream { next, can_seek })
     }
 }
 
@@ -226,9 +202,10 @@ impl<B: 'static> Dataset<B> {
             DatasetKind::Indexed(len, mut get) => {
                 DatasetKind::Indexed(len, Box::new(move |keys, skips| collate(get(keys, skips)?)))
             }
-            DatasetKind::Stream(mut next) => DatasetKind::Stream(Box::new(move |pull, skips| {
-                next(pull, skips)?.map(&mut collate).transpose()
-            })),
+            DatasetKind::Stream { mut next, can_seek } => DatasetKind::Stream {
+                next: Box::new(move |pull, skips| next(pull, skips)?.map(&mut collate).transpose()),
+                can_seek,
+            },
         };
         let hooks = self.hooks;
         Dataset { kind, hooks }
@@ -249,31 +226,19 @@ impl<B: 'static> Dataset<B> {
 }
 
 impl<B> DatasetKind<B> {
-    /// `None` for a stream.
-    pub(super) fn len(&self) -> Option<usize> {
-        match *self {
-            Self::Indexed(len, _) => Some(len),
-            Self::Stream(_) => None,
-        }
+    pub(super) fn shape(&self) -> DatasetShape {
+        let (len, can_seek) = match *self {
+            Self::Indexed(len, _) => (Some(len), false),
+            Self::Stream { can_seek, .. } => (None, can_seek),
+        };
+        DatasetShape { len, can_seek }
     }
 }
 
 impl<B> fmt::Debug for Dataset<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Dataset").field("len", &self.kind.len())).finish_non_exhaustive()
+        f.debug_struct("Dataset")
+            .field("len", &self.kind.shape().len)
+            .finish_non_exhaustive()
     }
-}
-
-/// An error's text, and that of each source that it does not already hold.
-pub(super) fn describe(error: &DatasetError) -> String {
-    /// A faulty `source` may lead in a circle.
-    const MAX_SOURCES: usize = 32;
-    let mut text = error.to_string();
-    for source in std::iter::successors(error.source(), |error| error.source()).take(MAX_SOURCES) {
-        let source = source.to_string();
-        if !text.contains(&source) {
-            text = format!("{text}: {source}");
-        }
-    }
-    text
 }

@@ -1,6 +1,7 @@
 //! Declaring the function from which each worker builds its dataset.
 
-use super::dataset::{Dataset, DatasetError};
+use super::dataset::Dataset;
+use super::failure::DatasetError;
 use crate::process::Declaration;
 
 /// Declares functions that build a [`Dataset`](crate::loader::Dataset) in each worker of a

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::protocol::BatchError;
+use super::failure::BatchError;
 use crate::process::{Failure, MessageError, StartError, Status, Tail};
 
 /// Why a loader could not be built, or gave no batch.
@@ -13,7 +13,8 @@ use crate::process::{Failure, MessageError, StartError, Status, Tail};
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum LoadError {
-    /// A setting is out of range, or does not go with another or with the dataset.
+    /// A setting is out of range, or does not go with another, with the dataset or with the
+    /// [`Position`](super::Position) from which to resume.
     #[non_exhaustive]
     Setting {
         /// What is wrong.
@@ -41,7 +42,8 @@ pub enum LoadError {
         /// Where, as `file:line:column`. It is not known with no workers.
         location: Option<String>,
     },
-    /// The argument or a batch could not travel. The epoch goes on.
+    /// The argument or a batch could not travel. The epoch goes on. A batch that is too deep is
+    /// leaked in its worker.
     #[non_exhaustive]
     Undelivered {
         /// From which worker.
@@ -52,12 +54,20 @@ pub enum LoadError {
         source: MessageError,
     },
     /// A worker died, and no retry was left. The epoch ends.
+    ///
+    /// It comes after the batches that need no more waiting. Earlier ones that other workers had not
+    /// finished do not come, so go on from a [`checkpoint`](super::Batches::checkpoint), which is before
+    /// them. `resume(epoch, batch + 1)` passes over them and the fatal batch.
     #[non_exhaustive]
     Died {
         /// Which worker.
         worker: u32,
         /// The batch that it was making. It is not known for a stream.
         batch: Option<usize>,
+        /// The index of the sample that it was making, or where that is not known, those of the
+        /// whole batch: in `collate` and `in_batches`, or with no memfd. There are none for a stream, or
+        /// if it was making no batch.
+        samples: Vec<usize>,
         /// Its process id.
         pid: u32,
         /// Its exit code, if it exited.
@@ -74,6 +84,8 @@ pub enum LoadError {
         worker: u32,
         /// The batch that it was making. It is not known for a stream.
         batch: Option<usize>,
+        /// As for [`Died`](Self::Died).
+        samples: Vec<usize>,
         /// How long it was given.
         limit: Duration,
     },
@@ -139,7 +151,12 @@ impl LoadError {
         }
     }
 
-    pub(super) fn from_failure(failure: Failure, worker: u32, batch: Option<usize>) -> Self {
+    pub(super) fn from_failure(
+        failure: Failure,
+        worker: u32,
+        batch: Option<usize>,
+        samples: Vec<usize>,
+    ) -> Self {
         match failure {
             Failure::Start(source) => Self::Start { worker, source },
             Failure::Broken(source) => Self::Broken { worker, source },
@@ -148,12 +165,21 @@ impl LoadError {
                 Self::Died {
                     worker,
                     batch,
+                    samples,
                     pid: death.pid,
                     code,
                     signal,
                     stderr: death.stderr,
                 }
             }
+        }
+    }
+
+    /// Why a worker did not start, if that may be for lack of room in the system.
+    pub(super) fn shortage(&self) -> Option<&StartError> {
+        match self {
+            Self::Start { source, .. } => Some(source).filter(|it| it.may_be_shortage()),
+            _ => None,
         }
     }
 
@@ -180,6 +206,24 @@ struct After<'a, T>(&'a str, &'a Option<T>);
 impl<T: fmt::Display> fmt::Display for After<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (self.1.iter()).try_for_each(|value| write!(f, "{}{value}", self.0))
+    }
+}
+
+/// Names the samples that a worker was making, if there are any.
+struct Making<'a>(&'a [usize]);
+
+impl fmt::Display for Making<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MAX_SHOWN: usize = 256;
+        match self.0 {
+            [] => Ok(()),
+            [index] => write!(f, "; it was making sample {index}"),
+            all if all.len() <= MAX_SHOWN => write!(f, "; it was making the samples {all:?}"),
+            all => {
+                let (shown, more) = (&all[..MAX_SHOWN], all.len() - MAX_SHOWN);
+                write!(f, "; it was making the samples {shown:?} and {more} more")
+            }
+        }
     }
 }
 
@@ -221,6 +265,7 @@ impl fmt::Display for LoadError {
             Self::Died {
                 worker,
                 batch,
+                samples,
                 pid,
                 code,
                 signal,
@@ -232,14 +277,24 @@ impl fmt::Display for LoadError {
                     Some(libc::SIGBUS) => "; a file that the dataset maps may have shrunk, or its shared memory run out",
                     _ => "",
                 };
-                let (batch, tail) = (on(batch), Tail(stderr));
-                write!(f, "worker {worker} (pid {pid}) {status}{batch}{hint}{tail}")
+                let (batch, samples, tail) = (on(batch), Making(samples), Tail(stderr));
+                write!(
+                    f,
+                    "worker {worker} (pid {pid}) {status}{batch}{hint}{samples}{tail}"
+                )
             }
             Self::Timeout {
                 worker,
                 batch,
+                samples,
                 limit,
-            } => write!(f, "worker {worker} timed out{} after {limit:?}", on(batch)),
+            } => {
+                let (batch, samples) = (on(batch), Making(samples));
+                write!(
+                    f,
+                    "worker {worker} timed out{batch} after {limit:?}{samples}"
+                )
+            }
             Self::Broken { worker, source } => write!(f, "worker {worker} was given up: {source}"),
             Self::Start { worker, source } => write!(f, "worker {worker} did not start: {source}"),
             Self::LengthChanged {

@@ -1,19 +1,20 @@
 //! Runs the user's dataset, in the same way in a worker and in the caller.
 
-use super::dataset::{describe, Dataset, DatasetError, DatasetKind, Key, StreamRequest};
+use super::dataset::{Dataset, DatasetKind, Fetch};
+use super::failure::{attempt, BatchError, DatasetResult};
 use super::info::WorkerInfo;
+use super::key::Key;
 use super::memory::making_batch;
-use super::protocol::{BatchError, BatchReply, BatchRequest, FetchConfig};
+use super::protocol::{BatchReply, BatchRequest, FetchConfig, PlannedBatch, Probe};
 use super::skip::SkipList;
-use crate::process::{catch, clip};
+use super::stream::StreamRequest;
+use crate::process::Progress;
 
-/// The longest error text that reaches the consumer.
-const MAX_MESSAGE: usize = 64 << 10;
-
-/// Runs the user's code, and turns its error or panic into a value.
-pub(super) fn attempt<T>(body: impl FnOnce() -> Result<T, DatasetError>) -> Result<T, BatchError> {
-    catch(|| body().map_err(|error| BatchError::Failed(clip(describe(&error), MAX_MESSAGE))))
-        .unwrap_or_else(|panic| Err(BatchError::Panicked(panic)))
+/// What happens on the way to a batch, of which a worker tells its parent.
+pub(super) enum FetchStep {
+    Dropping,
+    Dropped,
+    Probing(usize),
 }
 
 /// A dataset that has been built, and the settings with which it makes batches.
@@ -44,59 +45,101 @@ impl<B> Fetcher<B> {
         info
     }
 
-    /// Makes a batch, and says which samples it left out. `untimed` runs each drop of a stream.
+    /// Makes a batch, and says which samples it left out.
     pub(super) fn fetch(
         &mut self,
         request: &BatchRequest,
-        untimed: impl Fn(&mut dyn FnMut()),
+        progress: &Progress,
+        tell: impl Fn(FetchStep),
     ) -> (BatchReply<B>, SkipList) {
         let (info, config) = (self.info(request.epoch), self.config);
         let mut skips = SkipList {
             is_enabled: config.skips_bad_samples,
+            progress: progress.clone(),
             ..SkipList::default()
         };
         let reply = making_batch(|| match (&mut self.dataset, &request.batch) {
             (Err(_), None) if !request.is_first => Ok(None),
             (Err(error), _) => Err(error.clone()),
-            (Ok(DatasetKind::Indexed(len, get)), Some((number, indices))) => attempt(|| {
-                if let Some(index) = indices.iter().find(|&index| index >= len) {
+            (Ok(DatasetKind::Indexed(len, get)), Some(batch)) => attempt(|| {
+                if let Some(index) = batch.indices.iter().find(|&index| index >= len) {
                     return Err(format!("index {index} is past the dataset's {len} samples").into());
                 }
-                get(&keys(info, *number, indices), &mut skips).map(Some)
+                let keys = keys(info, batch);
+                match &request.probe {
+                    None => get(&keys, &mut skips).map(Some),
+                    Some(probe) => run_probe(get, keys, probe, &mut skips, &tell).map(Some),
+                }
             }),
-            (Ok(DatasetKind::Stream(next)), None) => {
+            (Ok(DatasetKind::Stream { next, can_seek }), None)
+                if *can_seek || request.batches_done == 0 =>
+            {
                 let mut pull = |request| attempt(|| next(request, &mut skips));
                 let close = |pull: &mut dyn FnMut(StreamRequest) -> BatchReply<B>| {
-                    let mut reply = Ok(None);
-                    untimed(&mut || reply = pull(StreamRequest::Close));
+                    tell(FetchStep::Dropping);
+                    let reply = pull(StreamRequest::Close);
+                    tell(FetchStep::Dropped);
                     reply
                 };
                 if request.is_first {
                     // The epoch before may have been dropped halfway.
                     close(&mut pull)?;
                 }
+                let done = request.batches_done.saturating_mul(config.batch_size);
                 let batch = pull(StreamRequest::Next {
-                    open: request.is_first.then_some(info),
+                    opening: request.is_first.then_some((info, done)),
                     size: config.batch_size,
                     drop_last: config.drop_last,
                 })?;
                 batch.map_or_else(|| close(&mut pull), |batch| Ok(Some(batch)))
             }
-            // The parent learns of this from the dataset's length, before it reads the reply.
             (Ok(_), _) => Err(BatchError::Failed(
-                "the dataset is of the other kind".into(),
+                "the dataset is of another kind than it was at first".into(),
             )),
         });
+        // A sample that panics leaves its index there.
+        progress.set(None);
         (reply, skips)
     }
 }
 
-fn keys(info: WorkerInfo, number: usize, indices: &[usize]) -> Vec<Key> {
-    let draw_seed = info.seeds.of_draws(info.shard, number);
+/// Makes each sample alone that `probe` has yet to judge, and then the batch without the fatal ones.
+fn run_probe<B>(
+    get: &mut Fetch<B>,
+    mut keys: Vec<Key>,
+    probe: &Probe,
+    skips: &mut SkipList,
+    tell: impl Fn(FetchStep),
+) -> DatasetResult<B> {
+    let count = keys.len();
+    for (place, &key) in keys.iter().enumerate().skip(probe.next) {
+        tell(FetchStep::Probing(place));
+        // An error comes again when the batch is made.
+        let _ = attempt(|| get(&[key], &mut SkipList::default()).map(drop));
+    }
+    tell(FetchStep::Probing(count));
+
+    let mut fatal = Vec::new();
+    for (place, reason) in probe.fatal.iter().rev() {
+        fatal.push((Some(keys.remove(*place).index), reason.clone()));
+    }
+    fatal.reverse();
+    if keys.is_empty() {
+        skips.samples.append(&mut fatal);
+        skips.check_not_all(count)?;
+    }
+    // They join the list only afterwards, since `get` counts it to see if any sample is left.
+    let batch = get(&keys, skips);
+    skips.samples.splice(..0, fatal);
+    batch
+}
+
+fn keys(info: WorkerInfo, batch: &PlannedBatch) -> Vec<Key> {
+    let draw_seed = info.seeds.of_draws(info.shard, batch.number);
     let key = |(place, &index)| Key {
         index,
         seed: info.seeds.of_sample(index),
         draw_seed: draw_seed(place),
     };
-    indices.iter().enumerate().map(key).collect()
+    batch.indices.iter().enumerate().map(key).collect()
 }

@@ -3,13 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::dataset::{Dataset, DatasetError};
-use super::dispatch::{Dispatcher, WorkerSpec};
+use super::dataset::Dataset;
+use super::dispatch::{BatchDispatcher, WorkerSpec};
 use super::error::LoadError;
-use super::fetcher::{attempt, Fetcher};
+use super::failure::{attempt, BatchError, DatasetError};
+use super::fetcher::Fetcher;
 use super::memory::MemoryBudget;
-use super::order::{self, BatchPlan, Sampler};
-use super::protocol::BatchError;
+use super::order::{EpochPlan, Sampler};
+use super::position::Position;
+use super::protocol::DatasetShape;
 use super::skip::SkippedSample;
 use crate::fork::ForkLocal;
 use crate::process::Decoder;
@@ -35,14 +37,37 @@ pub(super) struct CallerFns {
 ///
 /// Dropping it ends its workers. In a forked child it leaves the parent's workers alone, and starts
 /// its own.
+///
+/// # Its workers' life
+///
+/// - They end with this process, however it ends, and leave no file behind. One that is idle when the
+///   loader ends it gets 2 s to drop its dataset.
+/// - One that dies idle between epochs is replaced with a warning, whatever
+///   [`retries`](super::LoaderBuilder::retries) is. After an error, the next epoch replaces those that
+///   are gone.
+/// - Dropping an epoch halfway kills the busy ones. Persistent ones live on: when the next epoch
+///   begins they get 2 s to finish what is then discarded, or are replaced.
+///
+/// # While the consumer is busy
+///
+/// The loader has no thread in this process. It sees a death, and passes on logs and standard error,
+/// only while you wait for a batch. Meanwhile each worker makes its `prefetch` batches, whatever it
+/// prints, logs or sends. What its socket and pipe have no room for waits in a memfd, which outlives a
+/// crash, and whose memory is freed as it is read.
+///
+/// A worker waits, and loses nothing, once 32 MiB of its log records or of its standard error are
+/// unread. Where a part of a file cannot be freed, requests and replies have that limit too.
+///
+/// Each worker takes four descriptors here. One that starts when half of ours are in use, or without
+/// `memfd_create`, takes three, and has only its socket and pipe.
 pub struct Loader<B> {
     pub(super) spec: Arc<WorkerSpec>,
     pub(super) batch_fns: BatchFns<B>,
     pub(super) caller_fns: CallerFns,
-    len: Option<usize>,
+    shape: DatasetShape,
     pub(super) backend: ForkLocal<Backend<B>>,
     /// Workers that are not persistent, and were started early for the next epoch.
-    next_workers: ForkLocal<Dispatcher>,
+    next_workers: ForkLocal<BatchDispatcher>,
     /// Outlives the workers, as the batches that they made may.
     budget: ForkLocal<Arc<MemoryBudget>>,
     /// Whether the backend is as `start` left it: ready for epoch 0.
@@ -51,9 +76,9 @@ pub struct Loader<B> {
 
 /// Where the dataset runs.
 pub(super) enum Backend<B> {
-    /// With the rest of the epoch's plan, which a stream lacks.
-    Caller(Fetcher<B>, Option<BatchPlan>),
-    Workers(Box<Dispatcher>),
+    /// With the rest of the epoch's plan.
+    Caller(Fetcher<B>, Box<EpochPlan>),
+    Workers(Box<BatchDispatcher>),
 }
 
 impl<B> Loader<B> {
@@ -66,22 +91,22 @@ impl<B> Loader<B> {
             spec: Arc::new(spec),
             batch_fns,
             caller_fns,
-            len: None,
+            shape: DatasetShape::default(),
             backend: ForkLocal::new(),
             next_workers: ForkLocal::new(),
             budget: ForkLocal::new(),
             is_unused: true,
         };
         let backend;
-        (backend, loader.len) = if loader.spec.settings.workers == 0 {
+        (backend, loader.shape) = if loader.spec.settings.workers == 0 {
             loader.build_here(0)?
         } else {
             let mut dispatcher = loader.new_dispatcher();
-            let len = dispatcher.await_length()?;
-            (Backend::Workers(Box::new(dispatcher)), len)
+            let shape = dispatcher.await_shape()?;
+            (Backend::Workers(Box::new(dispatcher)), shape)
         };
         loader.backend.get_or_init(|| backend);
-        if loader.len.is_none() {
+        if loader.shape.len.is_none() {
             loader.spec.settings.check_for_stream()?;
         }
         Ok(loader)
@@ -89,19 +114,24 @@ impl<B> Loader<B> {
 
     /// The number of samples in the dataset, for all ranks together, or `None` for a stream.
     pub fn sample_count(&self) -> Option<usize> {
-        self.len
+        self.shape.len
     }
 
     /// The number of batches that this rank gets in an epoch, or `None` for a stream or with a
     /// batch sampler.
     pub fn batch_count(&self) -> Option<usize> {
-        let len = self.len.filter(|_| self.caller_fns.sampler.is_none())?;
+        let len = self
+            .shape
+            .len
+            .filter(|_| self.caller_fns.sampler.is_none())?;
         Some(self.spec.settings.batch_count(len))
     }
 
-    /// Begins `epoch` at batch number `first`, and forgets any earlier one.
-    pub(super) fn begin(&mut self, epoch: u64, first: usize) -> Result<(), LoadError> {
-        let plan = self.plan(epoch, first)?;
+    /// Begins an epoch at `position`, and forgets any earlier one. It returns that position as
+    /// this loader counts it.
+    pub(super) fn begin(&mut self, position: Position) -> Result<Position, LoadError> {
+        let plan = self.plan(position)?;
+        let (start, epoch) = (plan.start, position.epoch);
         let settings = &self.spec.settings;
         // The dataset that `start` built serves epoch 0 only, as it may have used that epoch's seed.
         let is_fresh = std::mem::take(&mut self.is_unused) && epoch == 0;
@@ -110,16 +140,16 @@ impl<B> Loader<B> {
             Some(backend) => backend,
             None if settings.workers > 0 => Backend::Workers(Box::new(self.new_dispatcher())),
             None => {
-                let (backend, len) = self.build_here(epoch)?;
-                LoadError::check_length(None, self.len, len)?;
+                let (backend, shape) = self.build_here(epoch)?;
+                LoadError::check_length(None, self.shape.len, shape.len)?;
                 backend
             }
         };
         match self.backend.get_mut_or_init(|| backend) {
-            Backend::Caller(_, rest) => *rest = plan,
-            Backend::Workers(dispatcher) => dispatcher.begin(epoch, first, plan),
+            Backend::Caller(_, rest) => **rest = plan,
+            Backend::Workers(dispatcher) => dispatcher.begin(plan),
         }
-        Ok(())
+        Ok(start)
     }
 
     /// Whether an epoch has ever been begun.
@@ -133,7 +163,7 @@ impl<B> Loader<B> {
         let Some(Backend::Workers(dispatcher)) = self.backend.get_mut() else {
             return is_given;
         };
-        if self.len.is_none() {
+        if self.shape.len.is_none() {
             // The end of a stream shows only in a reply, which is not otherwise read this early.
             dispatcher.poll_events();
         }
@@ -143,9 +173,9 @@ impl<B> Loader<B> {
         // An error of the plan comes again, in its place, when the epoch begins.
         if self.spec.settings.persistent {
             if let (Ok(plan), Some(Backend::Workers(dispatcher))) =
-                (self.plan(epoch, 0), self.backend.get_mut())
+                (self.plan(Position::new(epoch, 0)), self.backend.get_mut())
             {
-                dispatcher.queue_epoch(epoch, plan);
+                dispatcher.queue_epoch(plan);
             }
             return true;
         }
@@ -156,27 +186,31 @@ impl<B> Loader<B> {
         // If they do not fit, they may once the old ones are gone. The plan comes second, so that
         // a batch sampler is called once for each epoch.
         let mut next = self.new_dispatcher();
-        if let Some(Ok(plan)) = next.start_early(epoch).then(|| self.plan(epoch, 0)) {
-            next.begin(epoch, 0, plan);
+        if let Some(Ok(plan)) = next
+            .start_early(epoch)
+            .then(|| self.plan(Position::new(epoch, 0)))
+        {
+            next.begin(plan);
             self.next_workers.get_or_init(|| next);
         }
         true
     }
 
     /// Begins the epoch after one that ran to its end, with whatever has been prefetched of it.
-    pub(super) fn begin_next(&mut self, epoch: u64) -> Result<(), LoadError> {
+    pub(super) fn begin_next(&mut self, epoch: u64) -> Result<Position, LoadError> {
         if let Some(mut next) = self.next_workers.take() {
             next.poll_events();
+            let start = next.start();
             self.backend
                 .get_or_init(|| Backend::Workers(Box::new(next)));
-            return Ok(());
+            return Ok(start);
         }
         if let Some(Backend::Workers(dispatcher)) = self.backend.get_mut() {
             if dispatcher.begin_queued_epoch() {
-                return Ok(());
+                return Ok(dispatcher.start());
             }
         }
-        self.begin(epoch, 0)
+        self.begin(Position::new(epoch, 0))
     }
 
     /// Ends an epoch all of whose batches have been delivered.
@@ -191,22 +225,18 @@ impl<B> Loader<B> {
         self.next_workers.take();
         self.finish_epoch();
         match self.backend.get_mut() {
-            Some(Backend::Caller(_, plan)) => *plan = None,
+            Some(Backend::Caller(_, plan)) => **plan = EpochPlan::default(),
             Some(Backend::Workers(dispatcher)) => dispatcher.abandon(),
             None => {}
         }
     }
 
-    fn plan(&mut self, epoch: u64, first: usize) -> Result<Option<BatchPlan>, LoadError> {
-        let settings = &self.spec.settings;
-        Ok(match (self.len, &mut self.caller_fns.sampler) {
-            (None, _) => None,
-            (Some(len), Some(sample)) => Some(order::sampled(settings, sample(len, epoch), first)),
-            (Some(len), None) => Some(order::plan(settings, len, settings.seeds(epoch), first)?),
-        })
+    fn plan(&mut self, position: Position) -> Result<EpochPlan, LoadError> {
+        let sampler = self.caller_fns.sampler.as_mut();
+        EpochPlan::new(position, &self.spec.settings, self.shape, sampler)
     }
 
-    fn new_dispatcher(&self) -> Dispatcher {
+    fn new_dispatcher(&self) -> BatchDispatcher {
         let settings = &self.spec.settings;
         let budget = self.budget.get_or_init(|| {
             Arc::new(MemoryBudget::new(
@@ -215,16 +245,16 @@ impl<B> Loader<B> {
                 settings.workers,
             ))
         });
-        Dispatcher::new(self.spec.clone(), budget.clone(), self.len)
+        BatchDispatcher::new(self.spec.clone(), budget.clone(), self.shape.len)
     }
 
-    fn build_here(&self, epoch: u64) -> Result<(Backend<B>, Option<usize>), LoadError> {
+    fn build_here(&self, epoch: u64) -> Result<(Backend<B>, DatasetShape), LoadError> {
         let mut dataset = attempt(|| (self.batch_fns.build)(self.spec.argument.to_decoder()?))
             .map_err(|error| LoadError::from_batch_error(error, None, None))?;
         dataset.hooks.clear();
-        let len = dataset.kind.len();
+        let shape = dataset.kind.shape();
         let fetcher = Fetcher::new(Ok(dataset), self.spec.settings.config(0, epoch));
-        Ok((Backend::Caller(fetcher, None), len))
+        Ok((Backend::Caller(fetcher, Box::default()), shape))
     }
 }
 
@@ -232,7 +262,7 @@ impl<B> fmt::Debug for Loader<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Loader"))
             .field("function", self.spec.function)
-            .field("len", &self.len)
+            .field("len", &self.shape.len)
             .field("settings", &self.spec.settings)
             .finish_non_exhaustive()
     }

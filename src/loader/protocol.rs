@@ -3,11 +3,11 @@
 //! The parent sends a [`FetchConfig`] with the dataset's argument, and the worker says that it has
 //! [`STARTED`]. Then the worker obeys each command in turn, until [`STOP`].
 
+use super::failure::BatchError;
 use super::info::WorkerInfo;
-use super::order::{BatchPlan, PlannedBatch};
 use super::seeds::Seeds;
 use super::shard::Shard;
-use crate::process::{Codec, Decoder, Encoder, MessageError, Panic};
+use crate::process::{struct_codecs, Codec, Decoder, Encoder, MessageError};
 
 // The first byte of each command from the parent, and what follows it.
 /// A [`BatchRequest`] and the released segments. The reply is [`BATCH`], [`ERROR`] or [`END`].
@@ -39,9 +39,19 @@ pub(super) const DROPPED: &u8 = &7;
 pub(super) const COPIES: &u8 = &8;
 /// Nothing: the worker drops a stream's iterator, or a batch that it could not send.
 pub(super) const DROPPING: &u8 = &9;
+/// The place of the sample that a [`Probe`] makes next, or the batch's length after the last.
+pub(super) const PROBING: &u8 = &10;
 
-/// The dataset's length, which a stream lacks, and whether the start hooks passed.
-pub(super) type StartReport = (Result<Option<usize>, BatchError>, bool);
+/// What the parent has to know of a dataset to plan its epochs.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct DatasetShape {
+    /// `None` for a stream.
+    pub(super) len: Option<usize>,
+    pub(super) can_seek: bool,
+}
+
+/// The dataset that was built, and whether the start hooks passed.
+pub(super) type StartReport = (Result<DatasetShape, BatchError>, bool);
 
 /// A batch, or `None` from a drained stream.
 pub(super) type BatchReply<B> = Result<Option<B>, BatchError>;
@@ -57,42 +67,49 @@ pub(super) struct FetchConfig {
     pub(super) reports_drops: bool,
 }
 
-/// One batch to make.
+/// A batch of an indexed dataset.
 #[derive(Debug)]
+pub(super) struct PlannedBatch {
+    /// Its number in its epoch.
+    pub(super) number: usize,
+    pub(super) indices: Vec<usize>,
+    /// With a batch sampler, the digest of every rank's batches up to this number.
+    pub(super) digest: Option<u64>,
+}
+
+/// One batch to make.
+#[derive(Debug, Default)]
 pub(super) struct BatchRequest {
     pub(super) epoch: u64,
     /// Whether it is this worker's first of the epoch, which opens a stream.
     pub(super) is_first: bool,
+    /// How many of this worker's batches a stream that is opened leaves out.
+    pub(super) batches_done: usize,
     /// `None` asks for a stream's next batch.
     pub(super) batch: Option<PlannedBatch>,
+    pub(super) probe: Option<Probe>,
 }
 
 impl BatchRequest {
-    /// The request for the plan's next batch, if it has one. A stream has no plan.
-    pub(super) fn next(plan: &mut Option<BatchPlan>, epoch: u64, is_first: bool) -> Option<Self> {
-        let batch = match plan {
-            Some(plan) => Some(plan.next()?),
-            None => None,
-        };
-        Some(Self {
-            epoch,
-            is_first,
-            batch,
-        })
-    }
-
     /// The batch's number in its epoch, which is not known for a stream.
     pub(super) fn number(&self) -> Option<usize> {
-        self.batch.as_ref().map(|&(number, _)| number)
+        self.batch.as_ref().map(|batch| batch.number)
+    }
+
+    /// The indices of its samples. A stream's batch has none.
+    pub(super) fn indices(&self) -> &[usize] {
+        self.batch.as_ref().map_or(&[], |batch| &batch.indices)
     }
 }
 
-/// Why one batch was not made or sent. The worker goes on.
-#[derive(Clone, Debug)]
-pub(super) enum BatchError {
-    Failed(String),
-    Panicked(Panic),
-    Undelivered(MessageError),
+/// How far the search has come for the samples of a batch that crash or hang a worker. The worker
+/// makes each of the rest alone, and then the batch from those that are not fatal.
+#[derive(Debug, Default)]
+pub(super) struct Probe {
+    /// The place in the batch of the first sample that is yet to be judged.
+    pub(super) next: usize,
+    /// The place of each sample that is left out, in rising order, and what it did.
+    pub(super) fatal: Vec<(usize, String)>,
 }
 
 impl Codec for FetchConfig {
@@ -127,38 +144,9 @@ impl Codec for FetchConfig {
     }
 }
 
-impl Codec for BatchRequest {
-    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
-        encoder.put(&self.epoch)?;
-        encoder.put(&self.is_first)?;
-        encoder.put(&self.batch)
-    }
-
-    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        let (epoch, is_first, batch) = decoder.get()?;
-        Ok(Self {
-            epoch,
-            is_first,
-            batch,
-        })
-    }
-}
-
-impl Codec for BatchError {
-    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
-        match self {
-            Self::Failed(message) => encoder.put(&0_u8).and(encoder.put(message)),
-            Self::Panicked(panic) => encoder.put(&1_u8).and(encoder.put(panic)),
-            Self::Undelivered(error) => encoder.put(&2_u8).and(encoder.put(error)),
-        }
-    }
-
-    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        match decoder.get::<u8>()? {
-            0 => decoder.get().map(Self::Failed),
-            1 => decoder.get().map(Self::Panicked),
-            2 => decoder.get().map(Self::Undelivered),
-            _ => Err(MessageError::malformed("an error has no kind")),
-        }
-    }
+struct_codecs! {
+    DatasetShape { len, can_seek }
+    PlannedBatch { number, indices, digest }
+    BatchRequest { epoch, is_first, batches_done, batch, probe }
+    Probe { next, fatal }
 }

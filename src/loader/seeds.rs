@@ -15,6 +15,12 @@ fn draw(state: u64, position: u64) -> u64 {
     z ^ z >> 31
 }
 
+/// Folds `numbers` into `state`, so that a stored position can tell if they have changed.
+pub(super) fn digest(state: u64, numbers: impl ExactSizeIterator<Item = u64>) -> u64 {
+    let start = draw(state, numbers.len() as u64);
+    numbers.fold(start, draw)
+}
+
 /// The source of one epoch's randomness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Seeds {

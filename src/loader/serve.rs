@@ -1,9 +1,10 @@
 //! A worker's life: it builds its dataset, and replies to the parent's commands.
 
-use super::dataset::{Dataset, DatasetError};
-use super::fetcher::{attempt, Fetcher};
+use super::dataset::Dataset;
+use super::failure::{attempt, BatchError, DatasetError};
+use super::fetcher::{FetchStep, Fetcher};
 use super::memory::{receive_argument, SegmentExporter};
-use super::protocol::{self, BatchError, BatchRequest, FetchConfig, StartReport};
+use super::protocol::{self, BatchRequest, FetchConfig, StartReport};
 use crate::process::{catch, Encoder, Link, Message, MessageError, Wire};
 
 const WELL_FORMED: &str = "the parent's commands are well formed";
@@ -18,9 +19,9 @@ pub fn serve_dataset<A: Wire, B: Wire>(
     let config: FetchConfig = message.body.get().expect(WELL_FORMED);
     config.info.publish();
     let dataset = attempt(|| build(receive_argument(message)?.finish()?));
-    let len = (dataset.as_ref().map(|dataset| dataset.kind.len())).map_err(BatchError::clone);
+    let shape = (dataset.as_ref().map(|dataset| dataset.kind.shape())).map_err(BatchError::clone);
     let mut fetcher = Fetcher::new(dataset, config);
-    let started: StartReport = (len, fetcher.has_started());
+    let started: StartReport = (shape, fetcher.has_started());
     link.report(protocol::STARTED, &started);
 
     let mut exporter = SegmentExporter::default();
@@ -66,10 +67,10 @@ fn load<B: Wire>(
             link.report(tag, &());
         }
     };
-    let (reply, skips) = fetcher.fetch(request, |tear_down| {
-        report_drop(protocol::DROPPING);
-        tear_down();
-        report_drop(protocol::DROPPED);
+    let (reply, skips) = fetcher.fetch(request, &link.progress, |step| match step {
+        FetchStep::Dropping => report_drop(protocol::DROPPING),
+        FetchStep::Dropped => report_drop(protocol::DROPPED),
+        FetchStep::Probing(place) => link.report(protocol::PROBING, &place),
     });
     if !skips.samples.is_empty() {
         link.report(protocol::SKIPPED, &skips);

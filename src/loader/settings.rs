@@ -78,15 +78,31 @@ impl LoaderSettings {
     /// How many batches this rank gets of `len` samples.
     pub(super) fn batch_count(&self, len: usize) -> usize {
         let len = self.shard.len(len, self.remainder);
-        match self.drop_last {
-            true => len / self.batch_size(),
-            false => len.div_ceil(self.batch_size()),
+        if self.drop_last {
+            len / self.batch_size()
+        } else {
+            len.div_ceil(self.batch_size())
         }
     }
 
     /// Whether other ranks count on this one to get as many batches as they do.
     pub(super) fn is_in_lockstep(&self) -> bool {
         self.shard.world > 1 && self.remainder != ShardRemainder::Exact
+    }
+
+    /// Whether batches are sure to arrive in order, as those of a lone worker do.
+    pub(super) fn keeps_order(&self) -> bool {
+        self.in_order || self.workers <= 1
+    }
+
+    /// Whether a sample that crashes or hangs a worker is searched for, and left out.
+    pub(super) fn skips_fatal_samples(&self) -> bool {
+        self.skips_bad_samples && self.retries > 0
+    }
+
+    /// Whether workers tell when they drop things, which only a timeout needs to know.
+    pub(super) fn reports_drops(&self) -> bool {
+        self.timeout.is_some()
     }
 
     pub(super) fn seeds(&self, epoch: u64) -> Seeds {
@@ -106,7 +122,7 @@ impl LoaderSettings {
             batch_size: self.batch_size(),
             drop_last: self.drop_last,
             skips_bad_samples: self.skips_bad_samples,
-            reports_drops: self.timeout.is_some(),
+            reports_drops: self.reports_drops(),
         }
     }
 

@@ -34,9 +34,10 @@ impl Shard {
         }
     }
 
-    /// Where this rank's sample number `own` lies in the order of all `len` samples.
-    pub(super) fn place(self, own: usize, len: usize) -> usize {
-        let row = own * self.world;
+    /// Where this rank's sample number `own` lies in the order of all `len` samples, of which the
+    /// first `shift` are not dealt out.
+    pub(super) fn place(self, own: usize, shift: usize, len: usize) -> usize {
+        let row = shift + own * self.world;
         match self.rank.checked_sub(len - row) {
             None => row + self.rank,
             Some(past_the_end) => past_the_end % len,

@@ -2,13 +2,9 @@
 
 use std::fmt;
 
-use super::dataset::{DatasetResult, Key};
-use super::fetcher::attempt;
-use super::protocol::BatchError;
-use crate::process::{Codec, Decoder, Encoder, MessageError};
-
-/// A stream that fails this often in a row is taken to be broken, and its error is delivered.
-const MAX_CONSECUTIVE: usize = 1000;
+use super::failure::{attempt, BatchError, DatasetResult};
+use super::key::Key;
+use crate::process::{Codec, Decoder, Encoder, MessageError, Progress};
 
 /// A sample that [`skip_bad_samples`](super::LoaderBuilder::skip_bad_samples) left out.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,7 +25,7 @@ impl SkippedSample {
         self.index
     }
 
-    /// The text of its error and of that error's sources, or of its panic.
+    /// The text of its error and of that error's sources, or of its panic, its crash or its timeout.
     pub fn message(&self) -> &str {
         &self.message
     }
@@ -53,6 +49,8 @@ pub(super) struct SkipList {
     pub(super) samples: Vec<(Option<usize>, String)>,
     /// Whether no good sample remained.
     pub(super) is_whole_batch: bool,
+    /// Holds the index of the sample that is being made, for the parent to name after a crash.
+    pub(super) progress: Progress,
 }
 
 impl SkipList {
@@ -62,14 +60,23 @@ impl SkipList {
         key: Key,
         get: impl FnOnce() -> DatasetResult<T>,
     ) -> DatasetResult<Option<T>> {
-        match self.is_enabled {
-            true => Ok(self.try_sample(key, get)),
-            false => get().map(Some).map_err(|error| key.annotate(&error)),
-        }
+        self.progress.set(Some(key.index));
+        let sample = if self.is_enabled {
+            Ok(self.try_sample(Some(key.index), get))
+        } else {
+            get().map(Some).map_err(|error| key.annotate(&error))
+        };
+        self.progress.set(None);
+        sample
     }
 
-    fn try_sample<T>(&mut self, key: Key, get: impl FnOnce() -> DatasetResult<T>) -> Option<T> {
-        let note = |error| self.samples.push((Some(key.index), text(error)));
+    /// Makes the sample with this index, which a stream's lacks, and notes it if it fails.
+    pub(super) fn try_sample<T>(
+        &mut self,
+        index: Option<usize>,
+        get: impl FnOnce() -> DatasetResult<T>,
+    ) -> Option<T> {
+        let note = |error| self.samples.push((index, text(error)));
         attempt(get).map_err(note).ok()
     }
 
@@ -87,34 +94,20 @@ impl SkipList {
             return Ok(batch);
         }
         let mut good = keys.to_vec();
-        good.retain(|&key| self.try_sample(key, || get(&[key])).is_some());
-        self.check_not_all(keys)?;
+        good.retain(|&key| self.try_sample(Some(key.index), || get(&[key])).is_some());
+        self.check_not_all(keys.len())?;
         get(&good)
     }
 
-    /// An error if all of `keys` were left out, so that no empty batch is made in their place.
-    pub(super) fn check_not_all(&mut self, keys: &[Key]) -> DatasetResult<()> {
+    /// An error if all `count` samples were left out, so that no empty batch is made in their place.
+    pub(super) fn check_not_all(&mut self, count: usize) -> DatasetResult<()> {
         match self.samples.first() {
-            Some((_, first)) if self.samples.len() == keys.len() => {
+            Some((_, first)) if self.samples.len() == count => {
                 self.is_whole_batch = true;
                 Err(format!("every sample was skipped, the first for: {first}").into())
             }
             _ => Ok(()),
         }
-    }
-
-    /// Gives a stream's item, or `None` if it is left out. `consecutive` counts the bad ones.
-    pub(super) fn item<T>(
-        &mut self,
-        item: DatasetResult<T>,
-        consecutive: &mut usize,
-    ) -> DatasetResult<Option<T>> {
-        *consecutive = if item.is_ok() { 0 } else { *consecutive + 1 };
-        if !self.is_enabled || *consecutive > MAX_CONSECUTIVE {
-            return item.map(Some);
-        }
-        let note = |error| self.samples.push((None, text(error)));
-        Ok(attempt(|| item).map_err(note).ok())
     }
 }
 
@@ -138,6 +131,7 @@ impl Codec for SkipList {
             is_enabled: true,
             samples,
             is_whole_batch,
+            progress: Progress::default(),
         })
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use bytemuck::Pod;
 
-use super::dataset::{DatasetError, DatasetResult, Key};
+use super::failure::{DatasetError, DatasetResult};
+use super::key::Key;
 use super::memory::{Array, ArrayMut};
 use super::skip::SkipList;
 
@@ -61,7 +62,7 @@ pub(super) fn stack<T: Pod, L, R: AsRef<[T]>>(
             return Err(key.annotate(&DatasetError::from(reason)));
         }
     }
-    skips.check_not_all(keys)?;
+    skips.check_not_all(keys.len())?;
     let mut stack = stack.unwrap_or_else(|| RowStack::new(0, 0));
 
     let mut odd = Vec::new();

@@ -14,7 +14,10 @@
 //! handler that was there before runs, and then the process dies of the signal. Until that moment
 //! the program's other threads go on.
 //!
-//! If a program holds several copies of this crate, the functions of each run.
+//! The process dies even if the earlier handler would have let it live, as Python's for `SIGINT`
+//! does. A handler that is installed later replaces ours, unless it calls it.
+//!
+//! If a program holds several copies of this crate, the functions of each run, and get 10 s.
 //!
 //! A forked child starts with no entries, and signals act on it as they did before any.
 
@@ -25,6 +28,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
+
+use once_cell::race::OnceBox;
 
 use crate::sync::lock;
 use crate::sys::process::current::{thread_id, thread_is_named};
@@ -73,7 +78,8 @@ impl std::error::Error for CleanupError {}
 ///
 /// Functions run in the reverse order of their registration, and a panic in one does not stop the
 /// rest. Registering a function again only adds `signals` to its own. A closure that captures
-/// something is a new function each time.
+/// something is a new function each time, and `f` and the pointer `f as fn()` count as two. A call of
+/// `exit` during an exit does stop the rest.
 ///
 /// The first signal that is named starts one thread. A signal that the process ignores stays
 /// ignored. Nothing runs on `SIGKILL`, on `_exit`, or on a signal that `function` did not name.
@@ -101,6 +107,14 @@ pub fn register<F: FnOnce() + Send + 'static>(
         .get_or_init(CleanupRegistry::new)
         .add(entry)
         .map_err(CleanupError::System)
+}
+
+/// In a worker with a grace period: has `SIGTERM` run every function, whatever signals it named,
+/// and then `last`. They get at least `period`.
+pub(super) fn run_all_on_sigterm(period: Duration, last: fn()) -> Result<(), CleanupError> {
+    let registry = REGISTRY.get_or_init(CleanupRegistry::new);
+    registry.grace_period.get_or_init(|| Box::new(period));
+    register(last, &[libc::SIGTERM])
 }
 
 /// What makes two functions the same. One function may have several addresses, but only one type.
@@ -136,6 +150,8 @@ struct CleanupRegistry {
     runner: AtomicU32,
     /// The thread that runs a signal's earlier handler, or zero.
     forwarder: AtomicU32,
+    /// Set by [`run_all_on_sigterm`].
+    grace_period: OnceBox<Duration>,
 }
 
 impl CleanupRegistry {
@@ -149,6 +165,7 @@ impl CleanupRegistry {
             handler_waits: AtomicBool::new(false),
             runner: AtomicU32::new(0),
             forwarder: AtomicU32::new(0),
+            grace_period: OnceBox::new(),
         }
     }
 
@@ -188,8 +205,9 @@ impl CleanupRegistry {
     fn await_signal(&'static self) {
         let number = await_nonzero(&self.arrived, None);
         let signal = FatalSignal::new(number as i32).expect("only named signals arrive");
+        let period = (self.grace_period.get()).filter(|_| number as i32 == libc::SIGTERM);
         let work = move || {
-            self.run(|entry| entry.signals.contains(&signal));
+            self.run(|entry| period.is_some() || entry.signals.contains(&signal));
             announce(&self.done, 1);
         };
         // A second thread does the work, so that this one can keep the time.
@@ -198,7 +216,7 @@ impl CleanupRegistry {
         }
         // Relaxed: `announce` has published it.
         if !self.handler_waits.load(Relaxed) {
-            await_nonzero(&self.done, Some(GRACE));
+            await_nonzero(&self.done, period.copied().max(Some(GRACE)));
             self.forwarder.store(thread_id(), Relaxed);
             signal.raise_as_earlier();
             signal.die();

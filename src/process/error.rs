@@ -224,7 +224,7 @@ impl Error for StartError {}
 
 /// A panic in a declared function.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Panic {
+pub(crate) struct PanicReport {
     pub(crate) message: String,
     /// As `file:line:column`. Only a worker knows it, because only there is the panic hook ours.
     pub(crate) location: Option<String>,
@@ -238,7 +238,7 @@ pub(crate) struct Death {
     /// The tail of its standard error.
     pub(crate) stderr: String,
     /// The panic that aborted it, in a build with `panic = "abort"`, or that it was printing.
-    pub(crate) panic: Option<Panic>,
+    pub(crate) panic: Option<PanicReport>,
 }
 
 /// Why a worker is of no more use.

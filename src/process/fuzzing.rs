@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::process::channel::frame::{FrameKind, FrameReader, Header, ENVELOPE};
+use crate::process::channel::frame::{FrameHeader, FrameReader, MessageKind, ENVELOPE};
 use crate::process::channel::log_record;
-use crate::process::error::{MessageError, Panic};
+use crate::process::error::{MessageError, PanicReport};
 use crate::process::wire::{Decoder, Encoder, Wire};
 
 const LIMIT: usize = 1 << 10;
@@ -21,21 +21,21 @@ pub fn messages(data: &[u8]) {
     assert_eq!(frames(data, step), frames(data, usize::MAX));
 
     // A frame comes through whole, whatever it holds and whatever follows it.
-    let header = Header {
-        kind: FrameKind::Message,
+    let header = FrameHeader {
+        kind: MessageKind::Message,
         length: data.len() as u64,
         descriptors: 0,
     };
     let (found, _) = frames(&[&header.to_bytes(), data, data].concat(), step);
     if data.len() <= LIMIT + ENVELOPE {
-        assert_eq!(found[0], (FrameKind::Message, data.to_vec()));
+        assert_eq!(found[0], (MessageKind::Message, data.to_vec()));
     }
 
     let _ = log_record::emit(Decoder::new(data.to_vec()));
     values::<(Vec<u8>, String, Vec<f32>)>(data);
     values::<Result<Vec<Option<(bool, char, i128)>>, Vec<Vec<()>>>>(data);
     values::<([u16; 3], Duration, Box<PathBuf>, Vec<[u8; 0]>)>(data);
-    values::<Panic>(data);
+    values::<PanicReport>(data);
     let _ = Decoder::new(data.to_vec()).finish::<MessageError>();
 }
 
@@ -61,7 +61,7 @@ pub fn decode<T: Wire>(data: &[u8]) -> Result<T, MessageError> {
 }
 
 /// The frames of a stream that arrives `step` bytes at a time, and the error that ends it.
-fn frames(mut stream: &[u8], step: usize) -> (Vec<(FrameKind, Vec<u8>)>, Option<MessageError>) {
+fn frames(mut stream: &[u8], step: usize) -> (Vec<(MessageKind, Vec<u8>)>, Option<MessageError>) {
     let (mut reader, mut frames) = (FrameReader::new(LIMIT), Vec::new());
     loop {
         match reader.next() {

@@ -21,6 +21,11 @@ forkpool::timed_fn! {
         }
     }
 
+    fn await_note(note: Option<PathBuf>) -> Result<(), ()> {
+        note.inspect(|note| wait_until("the note exists", || note.exists()));
+        Ok(())
+    }
+
     /// Returns only once all the notes exist, so only if the calls run at the same time.
     fn meet(own: usize, notes: Vec<PathBuf>) -> Result<u32, ()> {
         Note::write(&notes[own], &[]);
@@ -44,6 +49,36 @@ isolated! {
         }
         drop(invoker);
         assert_eq!(children(), []);
+    }
+
+    fn unordered_outcomes_pass_a_slow_call_and_name_their_inputs() {
+        let (note, mut invoker) = (Note::new(), silent());
+        // More than would fit behind the slow one in order.
+        let inputs = (0..5000).map(|index| (index == 1).then(|| note.0.clone()));
+        let mut calls = invoker.call_many(await_note, inputs, 2, None).unordered();
+        let quick = calls.by_ref().take(4999).map(|(index, outcome)| outcome.map(|_| index).unwrap());
+        assert!(quick.eq((0..5000).filter(|&index| index != 1)));
+        Note::write(&note.0, &[]);
+        matched!(calls.next(), Some((1, Ok(_))));
+        assert!(calls.next().is_none());
+        drop(calls);
+
+        let mut outcomes: Vec<_> = invoker.call_many(by_number, 0..20, 3, AMPLE).unordered().collect();
+        outcomes.sort_by_key(|(index, _)| *index);
+        let values = outcomes.into_iter().map(|(index, outcome)| (index, outcome.ok().map(|it| it.value)));
+        assert!(values.eq((0..20).map(|index| (index, [0, 4].contains(&(index % 5)).then_some(index as u32)))));
+    }
+
+    fn unordered_calls_can_be_cancelled_and_run_inline() {
+        let mut invoker = Invoker::new();
+        let canceller = invoker.canceller();
+        let mut calls = invoker.call_many(sleep, [AMPLE, Duration::ZERO, AMPLE], 3, None).unordered();
+        matched!(calls.next(), Some((1, Ok(_))));
+        canceller.cancel();
+        assert!(calls.map(|outcome| matched!(outcome, (index, Err(CallError::Cancelled)) => index)).eq([0, 2]));
+
+        let mut inline = Invoker::builder().inline(true).build();
+        assert!(inline.call_many(pid, [(); 3], 2, None).unordered().map(|(index, _)| index).eq(0..3));
     }
 
     fn as_many_calls_run_at_once_as_there_are_workers_and_no_more() {

@@ -240,7 +240,7 @@ isolated! {
             let mut loader = builder.build().unwrap();
             let (before, error) = until_the_end(&mut loader, 0);
             assert_eq!(before.len(), 3);
-            assert_eq!(error.to_string(), "worker 1 timed out on batch 3 after 1.5s");
+            assert_eq!(error.to_string(), "worker 1 timed out on batch 3 after 1.5s; it was making sample 3");
             assert_eq!(all(loader.epoch(1)).len(), 4);
             assert_eq!(children().len(), 2);
         }

@@ -3,13 +3,17 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::cursor::{EpochCursor, Next, Position};
+use super::cursor::{EpochCursor, Next};
 use crate::loader::error::LoadError;
 use crate::loader::handle::Loader;
+use crate::loader::position::Position;
 
 impl<B> Loader<B> {
     /// Gives the batches from `start` to the end of epoch `epochs - 1`, in an iterator that owns
     /// the loader. The workers start on them at once.
+    ///
+    /// If this loader [cannot resume](Position#what-may-change-on-resuming) from `start`, the first
+    /// item is the error, and the last.
     pub fn into_batches(self, start: Position, epochs: u64) -> Batches<B> {
         let mut batches = Batches {
             loader: self,
@@ -25,7 +29,8 @@ impl<B> Loader<B> {
 ///
 /// It prefetches across the end of an epoch. Workers that are not
 /// [persistent](crate::loader::LoaderBuilder::persistent_workers) are started for the next epoch
-/// while the last batches of this one are being made.
+/// while the last `prefetch × workers` batches of this one are taken, and for that time both sets
+/// exist. If the system has no room for both, the new ones start once the old ones are gone.
 ///
 /// An error that ends an epoch ends the iterator too, until you [`seek`](Self::seek).
 ///
@@ -44,7 +49,7 @@ impl<B> Loader<B> {
 /// let checkpoint = batches.checkpoint();
 /// assert_eq!((checkpoint.epoch(), checkpoint.batch()), (1, 1));
 ///
-/// let resumed = build()?.into_batches(checkpoint, 3);
+/// let resumed = build()?.into_batches(checkpoint.to_string().parse()?, 3);
 /// assert!(resumed.map(Result::unwrap).eq(batches.map(Result::unwrap)));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -58,7 +63,7 @@ pub struct Batches<B> {
 #[derive(Debug)]
 enum BatchesStage {
     Within {
-        cursor: EpochCursor,
+        cursor: Box<EpochCursor>,
         /// Whether the workers have been given the next epoch.
         has_prefetched: bool,
     },
@@ -67,19 +72,21 @@ enum BatchesStage {
 }
 
 impl BatchesStage {
-    fn within(position: Position, begun: Result<(), LoadError>) -> Self {
+    fn within(position: Position, begun: Result<Position, LoadError>) -> Self {
         Self::Within {
-            cursor: EpochCursor::new(position, begun),
+            cursor: Box::new(EpochCursor::new(position, begun)),
             has_prefetched: false,
         }
     }
 }
 
 impl<B> Batches<B> {
-    /// Its position: where to start so as to get the batches that are yet to come.
+    /// Its position: where to start so as to get the batches that are yet to come. It knows
+    /// this loader's settings, so store it whole, [as text](Position).
     ///
     /// If batches are not taken [in order](crate::loader::LoaderBuilder::in_order), it is the place
-    /// of the earliest that is missing, so an indexed dataset repeats some but loses none.
+    /// of the earliest that is missing, so an indexed dataset repeats some but loses none. A stream
+    /// with several workers then resumes only at the start of an epoch.
     // Through `&mut`, `Iterator::position` would hide a method of that name.
     #[doc(alias = "position")]
     pub fn checkpoint(&self) -> Position {
@@ -95,12 +102,10 @@ impl<B> Batches<B> {
         if self.loader.has_begun() {
             self.loader.abandon_epoch();
         }
-        self.stage = match position.epoch() < self.epochs {
-            true => {
-                let begun = self.loader.begin(position.epoch(), position.batch());
-                BatchesStage::within(position, begun)
-            }
-            false => BatchesStage::Between(position),
+        self.stage = if position.epoch() < self.epochs {
+            BatchesStage::within(position, self.loader.begin(position))
+        } else {
+            BatchesStage::Between(position)
         };
     }
 

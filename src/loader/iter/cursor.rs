@@ -1,37 +1,15 @@
 //! One pass over a dataset, which both iterators make in the same way.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::task::Poll;
 use std::time::Instant;
 
 use crate::loader::error::LoadError;
 use crate::loader::handle::{Backend, Loader};
-use crate::loader::protocol::BatchRequest;
+use crate::loader::position::{BatchSource, Position};
+use crate::loader::shard::Shard;
 use crate::loader::skip::SkippedSample;
-
-/// A place in a loader's sequence of batches. Store its two numbers in a checkpoint.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Position {
-    epoch: u64,
-    batch: usize,
-}
-
-impl Position {
-    /// The place before batch number `batch` of `epoch`.
-    pub fn new(epoch: u64, batch: usize) -> Self {
-        Self { epoch, batch }
-    }
-
-    /// The epoch's number.
-    pub fn epoch(&self) -> u64 {
-        self.epoch
-    }
-
-    /// The number of the epoch's first batch that is yet to come.
-    pub fn batch(&self) -> usize {
-        self.batch
-    }
-}
+use crate::process::Progress;
 
 /// What [`Batches::next_timeout`](super::Batches::next_timeout) found.
 #[derive(Debug)]
@@ -51,10 +29,14 @@ pub enum Next<B> {
 #[derive(Debug)]
 pub(super) struct EpochCursor {
     position: Position,
-    /// The numbers of the batches past `position` that have come, out of order.
-    ahead: BTreeSet<usize>,
-    /// How many batches, and errors in their place, have come. This numbers a stream's.
+    /// The batches past `position` that have come, out of order, each with the offset after it.
+    ahead: BTreeMap<usize, Option<u64>>,
+    /// How many batches, and errors in their place, have come.
     pulled: usize,
+    /// The number of the first batch that a stream gives, which is 0 unless it seeks.
+    first_of_stream: usize,
+    /// How many turns the workers of a seekable stream have had.
+    turns: u64,
     state: EpochState,
 }
 
@@ -68,12 +50,19 @@ enum EpochState {
 
 impl EpochCursor {
     /// A cursor at `position`, given the outcome of beginning the epoch there.
-    pub(super) fn new(position: Position, begun: Result<(), LoadError>) -> Self {
+    pub(super) fn new(position: Position, begun: Result<Position, LoadError>) -> Self {
+        let (position, state) = match begun {
+            Ok(start) => (start, EpochState::Running),
+            Err(error) => (position, EpochState::Failed(error)),
+        };
+        let has_sought = position.offset() > 0;
         Self {
             position,
-            ahead: BTreeSet::new(),
+            ahead: BTreeMap::new(),
             pulled: 0,
-            state: begun.map_or_else(EpochState::Failed, |()| EpochState::Running),
+            first_of_stream: if has_sought { position.batch } else { 0 },
+            turns: position.offset(),
+            state,
         }
     }
 
@@ -105,9 +94,9 @@ impl EpochCursor {
         loader: &mut Loader<B>,
         until: Option<Instant>,
     ) -> Result<Next<B>, LoadError> {
-        let epoch = self.position.epoch;
+        let (epoch, shard) = (self.position.epoch, loader.spec.settings.shard);
         loop {
-            let (worker, number, reply, skips) =
+            let (worker, request, reply, skips) =
                 match loader.backend.get_mut().ok_or(LoadError::Forked)? {
                     Backend::Workers(dispatcher) => match dispatcher.next(until)? {
                         Poll::Pending => return Ok(Next::Pending),
@@ -115,20 +104,21 @@ impl EpochCursor {
                         Poll::Ready(Some((worker, ready))) => {
                             let decode = &loader.batch_fns.decode;
                             let reply = (ready.reply).and_then(|body| body.map(decode).transpose());
-                            (Some(worker), ready.number, reply, ready.skips)
+                            (Some(worker), ready.request, reply, ready.skips)
                         }
                     },
                     Backend::Caller(fetcher, plan) => {
-                        let Some(request) = BatchRequest::next(plan, epoch, self.pulled == 0)
-                        else {
+                        let Some(request) = plan.request(0, 1, self.pulled == 0) else {
                             return Ok(Next::EpochEnd(epoch));
                         };
-                        let (reply, skips) = fetcher.fetch(&request, |tear_down| tear_down());
-                        (None, request.number(), reply, skips)
+                        let (reply, skips) = fetcher.fetch(&request, &Progress::default(), drop);
+                        (None, request, reply, skips)
                     }
                 };
-            let number = number.unwrap_or(self.pulled);
-            // A stream resumes by making and dropping the earlier batches.
+            let number = request
+                .number()
+                .unwrap_or(self.first_of_stream + self.pulled);
+            // A stream that has not sought resumes by making and dropping the earlier batches.
             let is_wanted = number >= self.position.batch;
             if let (true, Some(report)) = (is_wanted, &mut loader.caller_fns.report_skipped) {
                 for (index, message) in skips.samples {
@@ -144,9 +134,13 @@ impl EpochCursor {
                 // One worker's stream is drained, and the others go on.
                 None => continue,
                 Some(batch) => {
-                    self.count(number);
+                    let digest = request.batch.and_then(|batch| batch.digest);
+                    let offset = digest.or_else(|| self.count_turn(worker.unwrap_or(0), shard));
+                    self.count(number, offset);
                     let is_skipped = skips.is_whole_batch && !loader.spec.settings.is_in_lockstep();
-                    if is_wanted && !is_skipped {
+                    if is_wanted && is_skipped {
+                        self.note_drift(shard);
+                    } else if is_wanted {
                         let place =
                             |error| LoadError::from_batch_error(error, worker, Some(number));
                         return Ok(Next::Batch(batch.map_err(place)));
@@ -159,16 +153,40 @@ impl EpochCursor {
         }
     }
 
-    /// Notes that the batch with this number has come.
-    fn count(&mut self, number: usize) {
+    /// In a seekable stream: notes a batch of `worker`, and gives the turns so far. The workers that
+    /// were passed over are drained, and their turns count too.
+    fn count_turn(&mut self, worker: u32, shard: Shard) -> Option<u64> {
+        let basis = (self.position.basis).filter(|it| it.source == BatchSource::SeekableStream)?;
+        let workers = basis.workers as u64;
+        let passed_over = (u64::from(worker) + workers - self.turns % workers) % workers;
+        if passed_over > 0 {
+            // Another rank's workers may have had samples for those turns.
+            self.note_drift(shard);
+        }
+        self.turns += passed_over + 1;
+        Some(self.turns)
+    }
+
+    /// Notes that the batch with this number has come, after which the position has `offset`.
+    fn count(&mut self, number: usize, offset: Option<u64>) {
         self.pulled += 1;
         if number > self.position.batch {
-            self.ahead.insert(number);
-        } else if number == self.position.batch {
+            self.ahead.insert(number, offset);
+        }
+        let mut next = (number == self.position.batch).then_some(offset);
+        while let Some(offset) = next {
             self.position.batch += 1;
-            while self.ahead.remove(&self.position.batch) {
-                self.position.batch += 1;
+            if let (Some(basis), Some(offset)) = (&mut self.position.basis, offset) {
+                basis.offset = offset;
             }
+            next = self.ahead.remove(&self.position.batch);
+        }
+    }
+
+    /// Notes that this rank may be ahead of the others, so that its position is of no use to them.
+    fn note_drift(&mut self, shard: Shard) {
+        if let Some(basis) = self.position.basis.as_mut().filter(|_| shard.world > 1) {
+            basis.rank = Some(shard.rank);
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::iter::FusedIterator;
 
-use super::cursor::{EpochCursor, Next, Position};
+use super::cursor::{EpochCursor, Next};
 use crate::loader::error::LoadError;
 use crate::loader::handle::Loader;
+use crate::loader::position::Position;
 
 impl<B> Loader<B> {
     /// Begins epoch number `epoch`, and has the workers start on its first batches.
@@ -18,10 +19,13 @@ impl<B> Loader<B> {
     /// Begins an epoch at its batch number `batch`, with what [`epoch`](Self::epoch) would give from
     /// there on, in order.
     ///
-    /// An indexed dataset is not asked for the earlier batches. A stream's are made and dropped.
+    /// An indexed dataset is not asked for the earlier batches. A stream's are made and dropped,
+    /// unless it [can seek](crate::loader::Dataset::seekable_stream). The numbers are those of a
+    /// [bare](Position::new) position, so nothing checks that they were counted with these settings.
     pub fn resume(&mut self, epoch: u64, batch: usize) -> Epoch<'_, B> {
+        let position = Position::new(epoch, batch);
         Epoch {
-            cursor: EpochCursor::new(Position::new(epoch, batch), self.begin(epoch, batch)),
+            cursor: EpochCursor::new(position, self.begin(position)),
             loader: self,
         }
     }

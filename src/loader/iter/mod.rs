@@ -5,5 +5,5 @@ mod cursor;
 mod epoch;
 
 pub use batches::Batches;
-pub use cursor::{Next, Position};
+pub use cursor::Next;
 pub use epoch::Epoch;

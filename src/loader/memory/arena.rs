@@ -99,12 +99,13 @@ impl Arena {
         let room = |arena: &Self| bytes.saturating_sub(arena.bytes);
         while size as u64 > room(self) || self.segments >= segments {
             if self.free.is_empty() || size as u64 > bytes {
-                return Err(match self.segments >= segments {
-                    true => "too many arrays are held in shared memory".into(),
-                    false => format!(
+                return Err(if self.segments >= segments {
+                    "too many arrays are held in shared memory".into()
+                } else {
+                    format!(
                         "{size} more bytes of shared memory would pass the budget, of which a \
                          worker has {bytes}"
-                    ),
+                    )
                 });
             }
             let (oldest, _) = self.free.remove(0);
@@ -220,10 +221,13 @@ impl SegmentMut {
 
     /// Ends the writing. A segment that could still be written gives a copy of `size` bytes.
     pub(super) fn freeze(mut self, size: usize) -> Result<FrozenSegment, Heap> {
-        let secured = match self.guard.forks.saw_fork() {
-            true => Err("the worker forked as it filled an array".to_owned()),
-            false if *self.guard.is_reusable.get_mut() => Ok(()),
-            false => (self.seal()).map_err(|error| format!("a segment cannot be sealed: {error}")),
+        let secured = if self.guard.forks.saw_fork() {
+            Err("the worker forked as it filled an array".to_owned())
+        } else if *self.guard.is_reusable.get_mut() {
+            Ok(())
+        } else {
+            self.seal()
+                .map_err(|error| format!("a segment cannot be sealed: {error}"))
         };
         let Err(reason) = secured else {
             return Ok(FrozenSegment(self.guard));

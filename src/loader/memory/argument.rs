@@ -10,8 +10,10 @@ use std::sync::Arc;
 
 use super::arena::SMALLEST;
 use super::heap::{self, Heap, ALIGNMENT};
-use crate::loader::DatasetError;
-use crate::process::{try_copy, Attachment, Codec, Decoder, Encoder, Message, MessageError, Wire};
+use crate::loader::failure::DatasetError;
+use crate::process::{
+    try_copy, Codec, Decoder, Encoder, Message, MessageAttachment, MessageError, Wire,
+};
 use crate::sys::process::memory::{Access, Mapping, MemoryFile};
 
 /// The most files in one argument. Each loader that shared some of its arrays earlier adds one.
@@ -57,7 +59,7 @@ impl DatasetArgument {
     /// The value, to be decoded in this process.
     pub(in crate::loader) fn to_decoder(&self) -> Result<Decoder, MessageError> {
         let mut decoder = Decoder::new(try_copy(self.parts[0].bytes())?);
-        let attach = |array: &Arc<Heap>| array.clone() as Attachment;
+        let attach = |array: &Arc<Heap>| array.clone() as MessageAttachment;
         decoder.attachments = self.parts[1..].iter().map(attach).collect();
         Ok(decoder)
     }
@@ -130,9 +132,10 @@ pub(in crate::loader) fn receive_argument(mut message: Message) -> Result<Decode
     let mut decoder = None;
     for _ in 0..message.body.count()? {
         let body = &mut message.body;
-        let part: Result<FilePlace, Vec<u8>> = match body.get()? {
-            true => Ok(body.get()?),
-            false => Err(body.get()?),
+        let part: Result<FilePlace, Vec<u8>> = if body.get()? {
+            Ok(body.get()?)
+        } else {
+            Err(body.get()?)
         };
         let file = |number: usize| files.get(number).ok_or(MessageError::DescriptorsLost);
         match (&mut decoder, part) {

@@ -11,7 +11,7 @@ use super::arena::{FrozenSegment, SegmentMut, SMALLEST};
 use super::argument::ArgumentArray;
 use super::heap::{Heap, ALIGNMENT};
 use super::import::{ImportedSegment, ImportedSegmentMut};
-use crate::process::{Attachment, Codec, Decoder, Encoder, MessageError};
+use crate::process::{Codec, Decoder, Encoder, MessageAttachment, MessageError};
 
 /// The bytes in `len` items, if a slice can be so long.
 fn size_of_items<T>(len: usize) -> Option<usize> {
@@ -163,6 +163,9 @@ impl<T: Pod> AsMut<[T]> for ArrayMut<T> {
 ///
 /// Its memory may be mapped read-only, so a write through its pointer, as by numpy or torch, raises
 /// `SIGSEGV`. To write, turn it [`into_mut`](Self::into_mut).
+///
+/// An array in a batch holds no descriptor. If there is no memory for its small reference count, Rust
+/// aborts.
 #[derive(Clone)]
 pub struct Array<T> {
     memory: Storage,
@@ -183,7 +186,7 @@ enum Storage {
 
 impl Storage {
     /// The storage that an attachment holds, unless it is something else.
-    fn attached(attachment: Attachment) -> Option<Self> {
+    fn attached(attachment: MessageAttachment) -> Option<Self> {
         (attachment.downcast().map(Self::Imported))
             .or_else(|other| other.downcast().map(Self::Heap))
             .or_else(|other| other.downcast().map(Self::Argument))
@@ -329,7 +332,7 @@ like_a_slice!(Array ArrayMut);
 impl<T: Pod> Codec for Array<T> {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
         encoder.put_u64(self.len() as u64);
-        let attachment: Option<Attachment> = match &self.memory {
+        let attachment: Option<MessageAttachment> = match &self.memory {
             Storage::Own(segment) if !encoder.attaches_every_array => Some(segment.clone()),
             _ if !encoder.attaches_every_array || self.size < SMALLEST => None,
             Storage::Heap(heap) => Some(heap.clone()),

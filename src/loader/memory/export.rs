@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::arena::{Arena, FrozenSegment};
 use super::protocol::{SegmentId, SegmentReleases, SegmentUpdate};
-use crate::process::{Attachment, MessageError};
+use crate::process::{MessageAttachment, MessageError};
 
 #[derive(Default)]
 pub(in crate::loader) struct SegmentExporter {
@@ -55,7 +55,7 @@ impl SegmentExporter {
     /// error, none of them is exported.
     pub(in crate::loader) fn export(
         &mut self,
-        arrays: Vec<Attachment>,
+        arrays: Vec<MessageAttachment>,
         send: impl Fn(&SegmentUpdate, &[BorrowedFd<'_>]) -> Result<(), MessageError>,
     ) -> Result<(), MessageError> {
         let segments: Vec<Arc<FrozenSegment>> = (arrays.into_iter())

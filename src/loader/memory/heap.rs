@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
-use crate::loader::worker_info;
+use crate::loader::info::worker_info;
 use crate::process::MessageError;
 use crate::sys::process::memory::{self, Mapping, MemoryFile};
 

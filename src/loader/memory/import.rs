@@ -11,7 +11,7 @@ use super::heap::Heap;
 use super::protocol::{Quota, SegmentId, SegmentReleases, SegmentUpdate, SharedMemory};
 use crate::fork::watch::ForkWatch;
 use crate::fork::Generation;
-use crate::process::{Attachment, MessageError};
+use crate::process::{MessageAttachment, MessageError};
 use crate::sync::lock;
 use crate::sys::process::memory::{physical_memory, Access, Mapping, MemoryFile};
 
@@ -127,14 +127,14 @@ pub(super) struct ImportedSegment {
 struct UnmappedSegment(SegmentId);
 
 /// The segments of a batch that the worker has to send as bytes.
-pub(in crate::loader) fn unmapped_segments(attachments: &[Attachment]) -> Vec<SegmentId> {
-    let id = |attachment: &Attachment| Some(attachment.downcast_ref::<UnmappedSegment>()?.0);
+pub(in crate::loader) fn unmapped_segments(attachments: &[MessageAttachment]) -> Vec<SegmentId> {
+    let id = |attachment: &MessageAttachment| Some(attachment.downcast_ref::<UnmappedSegment>()?.0);
     attachments.iter().filter_map(id).collect()
 }
 
 /// Puts the bytes of [`unmapped_segments`] in their places.
 pub(in crate::loader) fn attach_copies(
-    attachments: &mut [Attachment],
+    attachments: &mut [MessageAttachment],
     copies: Vec<Vec<u8>>,
 ) -> Result<(), MessageError> {
     let unmapped = (attachments.iter_mut()).filter(|each| each.is::<UnmappedSegment>());
@@ -211,7 +211,7 @@ pub(in crate::loader) struct SegmentImporter {
     views: BTreeMap<SegmentId, Option<Arc<MappedSegment>>>,
     releases: Arc<ReleaseQueue>,
     /// The segments of the batch that comes next.
-    imports: Vec<Attachment>,
+    imports: Vec<MessageAttachment>,
 }
 
 impl SegmentImporter {
@@ -243,7 +243,9 @@ impl SegmentImporter {
         let unknown = || MessageError::malformed("it names a segment wrongly");
         for id in &update.retired {
             let view = self.views.remove(id).ok_or_else(unknown)?;
-            view.inspect(|view| view.orphan());
+            if let Some(view) = view {
+                view.orphan();
+            }
         }
         let (mut files, mut fallback_reason) = (files.into_iter(), update.fallback_reason);
         for id in update.new {
@@ -284,7 +286,7 @@ impl SegmentImporter {
         Ok(())
     }
 
-    pub(in crate::loader) fn take_imports(&mut self) -> Vec<Attachment> {
+    pub(in crate::loader) fn take_imports(&mut self) -> Vec<MessageAttachment> {
         std::mem::take(&mut self.imports)
     }
 }
@@ -292,75 +294,5 @@ impl SegmentImporter {
 impl Drop for SegmentImporter {
     fn drop(&mut self) {
         self.views.values().flatten().for_each(|view| view.orphan());
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::os::fd::AsFd;
-
-    use super::*;
-    use crate::loader::Array;
-    use crate::process::Encoder;
-
-    const SIZE: usize = 4096;
-
-    /// What the parent makes of a worker that sends `file`, and calls it `len` numbers.
-    fn receive(
-        mode: SharedMemory,
-        file: impl AsFd,
-        exported: u64,
-        len: u64,
-    ) -> Result<usize, String> {
-        let mut importer = SegmentImporter::new(Arc::new(MemoryBudget::new(mode, None, 1)));
-        let update = SegmentUpdate {
-            new: vec![7],
-            exported: vec![(exported, true)],
-            ..SegmentUpdate::default()
-        };
-        let files = vec![file.as_fd().try_clone_to_owned().unwrap()];
-        let mut body = Encoder::of(&(len, Some(0_usize))).unwrap().to_decoder();
-        let array = importer.accept(update, files).and_then(|()| {
-            body.attachments = importer.take_imports();
-            body.finish::<Array<u32>>()
-        });
-        array
-            .map(|array| array.len())
-            .map_err(|error| error.to_string())
-    }
-
-    #[test]
-    fn an_array_cannot_reach_past_its_segment() {
-        let file = MemoryFile::create(SIZE).unwrap();
-        assert_eq!(receive(SharedMemory::Reused, &file, 7, 1024), Ok(1024));
-        for len in [1025, 1 << 30, 1 << 62, u64::MAX] {
-            assert!(
-                receive(SharedMemory::Reused, &file, 7, len).is_err(),
-                "{len}"
-            );
-        }
-    }
-
-    #[test]
-    fn an_unknown_segment_is_refused() {
-        let file = MemoryFile::create(SIZE).unwrap();
-        let error = receive(SharedMemory::Reused, file, 8, 1).unwrap_err();
-        assert!(error.contains("names a segment"), "{error}");
-    }
-
-    #[test]
-    fn a_file_that_could_shrink_is_refused() {
-        let file = std::fs::File::open(std::env::current_exe().unwrap()).unwrap();
-        let error = receive(SharedMemory::Reused, file, 7, 1).unwrap_err();
-        assert!(error.contains("unusable"), "{error}");
-    }
-
-    #[test]
-    fn a_sealed_loader_takes_only_what_cannot_be_written() {
-        let file = MemoryFile::create(SIZE).unwrap();
-        let error = receive(SharedMemory::Sealed, &file, 7, 1).unwrap_err();
-        assert!(error.contains("not sealed"), "{error}");
-        file.seal_writes().unwrap();
-        assert_eq!(receive(SharedMemory::Sealed, &file, 7, 1), Ok(1));
     }
 }

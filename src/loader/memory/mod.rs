@@ -23,6 +23,8 @@ mod export;
 mod heap;
 mod import;
 mod protocol;
+#[cfg(test)]
+mod tests;
 
 pub(super) use argument::{receive_argument, DatasetArgument};
 pub use array::{Array, ArrayMut};

@@ -1,8 +1,32 @@
 //! What the two sides tell each other about segments.
 
-use crate::process::{Codec, Decoder, Encoder, MessageError};
+use crate::process::{struct_codecs, Codec, Decoder, Encoder, MessageError};
 
 /// How a loader's large [`Array`](super::Array)s reach the consumer.
+///
+/// An array of 32 KiB or more lies in a *segment* of its own: a memfd whose pages are all allocated and
+/// whose size is sealed, so no access raises `SIGBUS`. The consumer checks each segment's seals and each
+/// array's length, so a corrupt worker cannot make it read outside one.
+///
+/// A segment is reused only when every `Array` over it is gone, in both processes, and is given up once
+/// 32 batches have had no use for it. One that was held across a `fork()` is never reused. `_Fork` and a
+/// raw `clone` run no fork handlers, so their children must not read arrays.
+///
+/// # What goes through the socket
+///
+/// Small arrays do, with the rest of a batch, and so do arrays made before a worker's first batch. So does
+/// a large array in the cases below, with one warning for the life of the loader.
+/// [`Array::is_shared`](super::Array::is_shared) tells which way an array came.
+///
+/// | Case | Detail |
+/// |---|---|
+/// | Shared memory is off | |
+/// | The system refuses | No `memfd_create`, no memory, `RLIMIT_FSIZE`, too many descriptors in flight (as with a `prefetch` of hundreds). |
+/// | The consumer cannot map it | It is at its limit of open files, mappings or addresses. The worker then sends the bytes. |
+/// | The budget is spent | Each worker has an equal part. What the consumer keeps counts, also from earlier epochs. |
+/// | The consumer holds 16,384 segments | That is a quarter of the mappings that Linux allows by default. |
+/// | The worker forked while it filled the array | Its child could still write there. |
+/// | A batch needs more than 64 new segments | Arrays that are never sent count too. With `Reused` this passes, as each batch adds 64, and brings no warning. |
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SharedMemory {
@@ -75,21 +99,6 @@ impl Codec for SegmentReleases {
     }
 }
 
-impl Codec for SegmentUpdate {
-    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
-        encoder.put(&self.retired)?;
-        encoder.put(&self.new)?;
-        encoder.put(&self.exported)?;
-        encoder.put(&self.fallback_reason)
-    }
-
-    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        let (retired, new, exported, fallback_reason) = decoder.get()?;
-        Ok(Self {
-            retired,
-            new,
-            exported,
-            fallback_reason,
-        })
-    }
+struct_codecs! {
+    SegmentUpdate { retired, new, exported, fallback_reason }
 }

@@ -5,7 +5,7 @@
 //! | Bytes | Field |
 //! |---|---|
 //! | 0..8 | the payload's length |
-//! | 8 | the [`FrameKind`] |
+//! | 8 | the [`MessageKind`] |
 //! | 9 | the number of descriptors, which arrive with the header |
 //! | 10..16 | a check of the first ten bytes, so that stray output is not taken for a header |
 
@@ -34,7 +34,7 @@ pub(crate) const MAX_TRANSFER: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub(crate) enum FrameKind {
+pub(crate) enum MessageKind {
     /// First in each direction: the sender's build, and from the parent the worker's settings.
     Hello = 1,
     /// To the worker: run a declared function.
@@ -53,7 +53,7 @@ pub(crate) enum FrameKind {
     Urgent,
 }
 
-impl FrameKind {
+impl MessageKind {
     const ALL: [Self; 8] = [
         Self::Hello,
         Self::Call,
@@ -75,23 +75,23 @@ pub struct Message {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Header {
-    pub(crate) kind: FrameKind,
+pub(crate) struct FrameHeader {
+    pub(crate) kind: MessageKind,
     pub(crate) length: u64,
     pub(crate) descriptors: u8,
 }
 
-impl Header {
+impl FrameHeader {
     /// A whole frame, which only wakes the reader of a spool.
     pub(crate) const WAKE: Self = Self {
-        kind: FrameKind::Spool,
+        kind: MessageKind::Spool,
         length: 0,
         descriptors: 0,
     };
 
     /// The header for `body`, unless the receiver would refuse it.
     pub(crate) fn new(
-        kind: FrameKind,
+        kind: MessageKind,
         body: &Encoder<'_>,
         descriptors: usize,
         limit: usize,
@@ -130,7 +130,7 @@ impl Header {
 
     fn parse(bytes: &[u8; HEADER_SIZE]) -> Result<Self, MessageError> {
         let length = u64::from_ne_bytes(*bytes.first_chunk().expect("a header is longer"));
-        (FrameKind::ALL
+        (MessageKind::ALL
             .into_iter()
             .find(|&kind| kind as u8 == bytes[8]))
         .map(|kind| Self {
@@ -172,7 +172,7 @@ pub(crate) struct FrameReader {
 /// A frame whose payload is still arriving, straight into its own allocation.
 #[derive(Debug)]
 struct PartialFrame {
-    header: Header,
+    header: FrameHeader,
     payload: Vec<u8>,
     missing: usize,
     /// Whether there was no memory for the payload. Then only its start is kept, which says what
@@ -227,14 +227,14 @@ impl FrameReader {
     }
 
     /// The next frame, if all of it is here. After an error the stream is of no more use.
-    pub(crate) fn next(&mut self) -> Result<Option<(FrameKind, Message)>, MessageError> {
+    pub(crate) fn next(&mut self) -> Result<Option<(MessageKind, Message)>, MessageError> {
         let frame = match self.partial.take() {
             Some(partial) => partial,
             None => {
                 let Some((header, rest)) = self.buffer[self.consumed..].split_first_chunk() else {
                     return Ok(None);
                 };
-                let header = Header::parse(header)?;
+                let header = FrameHeader::parse(header)?;
                 let length = header.checked_length(self.limit)?;
                 let whole = reserve(length);
                 let is_truncated = whole.is_err();

@@ -6,7 +6,7 @@ use crate::process::error::MessageError;
 use crate::process::wire::Decoder;
 
 /// The level, target, text, module, file and line.
-pub(crate) type Fields = (
+pub(crate) type RecordFields = (
     usize,
     String,
     String,
@@ -22,7 +22,7 @@ pub(crate) fn level() -> usize {
 
 /// In the parent: hands a worker's record to the logger.
 pub(crate) fn emit(body: Decoder) -> Result<(), MessageError> {
-    let (level, target, text, module, file, line): Fields = body.finish()?;
+    let (level, target, text, module, file, line): RecordFields = body.finish()?;
     let level = Level::iter()
         .find(|&each| each as usize == level)
         .ok_or_else(|| MessageError::malformed("a log record has no level"))?;

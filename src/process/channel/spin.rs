@@ -9,14 +9,14 @@ const MAX_PAUSE: u32 = 256;
 
 /// Spins while spinning pays, and backs off when answers are slow or the cores are busy.
 #[derive(Debug, Default)]
-pub(crate) struct Spinner {
+pub(crate) struct ChannelSpinner {
     /// How many of the next waits go without a spin.
     skip: u32,
     /// What `skip` becomes if the next spin fails.
     pause: u32,
 }
 
-impl Spinner {
+impl ChannelSpinner {
     /// Repeats `attempt` for a moment, and returns its first answer. It may not try at all.
     pub(crate) fn spin<T>(&mut self, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
         if self.skip > 0 {

@@ -11,14 +11,22 @@ const OUR_POOL: &CStr = c"FORKPOOL_NUM_THREADS";
 const OPENMP: &CStr = c"OMP_NUM_THREADS";
 const RAYON: &CStr = c"RAYON_NUM_THREADS";
 
-/// The environment variables that hold a worker's thread pools to `threads`.
+/// The threads that worker `id` of `workers` gets of this process's count. The first workers get
+/// those that are left over, and each gets at least one.
+pub(crate) fn of_worker(id: usize, workers: usize) -> usize {
+    let threads = crate::thread_count();
+    (threads / workers + usize::from(id < threads % workers)).max(1)
+}
+
+/// The variables through which a worker is held to its share, less those that are `chosen` for it.
 ///
-/// Another runtime's variable is left alone if the user has set it. Ours is always there, because
+/// Another runtime's variable is also left alone if the user has set it here. Ours is not, because
 /// the user's own value is what was shared out.
-pub(crate) fn variables(threads: usize) -> Vec<(OsString, OsString)> {
+pub(crate) fn variable_names(chosen: &[(OsString, OsString)]) -> Vec<OsString> {
     let unset = ([OPENMP, RAYON].into_iter()).filter(|name| sys::env::get(name).is_none());
-    (unset.chain([OUR_POOL]))
-        .map(|name| (os_str(name).into(), threads.to_string().into()))
+    (unset.chain([OUR_POOL]).map(os_str))
+        .filter(|name| chosen.iter().all(|(other, _)| other != name))
+        .map(OsString::from)
         .collect()
 }
 

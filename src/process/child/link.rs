@@ -7,11 +7,11 @@ use std::sync::Arc;
 use super::logger::LogForwarder;
 use super::sender::{give_up, FrameSender};
 use super::stdout::StdoutFlusher;
-use crate::process::channel::frame::{FrameKind, Header, Message};
-use crate::process::channel::spin::Spinner;
+use crate::process::channel::frame::{FrameHeader, Message, MessageKind};
+use crate::process::channel::spin::ChannelSpinner;
 use crate::process::channel::thread_share;
 use crate::process::error::MessageError;
-use crate::process::spool::{drain_stderr, ChannelReader, Lane, SpoolFile};
+use crate::process::spool::{drain_stderr, ChannelReader, Progress, SpoolFile, SpoolLane};
 use crate::process::wire::{Encoder, Wire};
 use crate::sys::process::current;
 use crate::sys::process::socket::Blocking;
@@ -22,23 +22,25 @@ pub struct Link {
     log_forwarder: LogForwarder,
     stdout: StdoutFlusher,
     reader: ChannelReader,
-    spinner: Spinner,
+    spinner: ChannelSpinner,
     message_limit: usize,
+    pub(crate) progress: Progress,
 }
 
 impl Link {
-    pub(super) fn new(sender: &'static FrameSender) -> Self {
+    pub(in crate::process) fn new(sender: &'static FrameSender) -> Self {
         Self {
             sender,
             log_forwarder: LogForwarder::install(sender),
             stdout: StdoutFlusher::new(),
             reader: ChannelReader::new(0),
-            spinner: Spinner::default(),
+            spinner: ChannelSpinner::default(),
             message_limit: 0,
+            progress: Progress::default(),
         }
     }
 
-    pub(super) fn configure(&mut self, message_limit: usize, log_level: usize) {
+    pub(in crate::process) fn configure(&mut self, message_limit: usize, log_level: usize) {
         self.message_limit = message_limit;
         self.reader.socket.set_limit(message_limit);
         self.log_forwarder.set_level(log_level);
@@ -56,14 +58,14 @@ impl Link {
         descriptors: &[BorrowedFd<'_>],
     ) -> Result<(), MessageError> {
         self.leave_if_forked();
-        Header::new(
-            FrameKind::Message,
+        FrameHeader::new(
+            MessageKind::Message,
             body,
             descriptors.len(),
             self.message_limit,
         )?;
         self.stdout.flush();
-        self.sender.send(FrameKind::Message, body, descriptors)
+        self.sender.send(MessageKind::Message, body, descriptors)
     }
 
     /// Sends one of the library's own reports, all of which fit in a frame's envelope.
@@ -79,32 +81,32 @@ impl Link {
         self.leave_if_forked();
         self.stdout.flush();
         Encoder::of(tag)
-            .and_then(|report| self.sender.send(FrameKind::Urgent, &report, &[]))
+            .and_then(|report| self.sender.send(MessageKind::Urgent, &report, &[]))
             .expect("a report is small");
     }
 
     /// Waits for the caller's next message.
     #[cfg_attr(not(feature = "loader"), allow(dead_code))]
     pub(crate) fn receive(&mut self) -> Message {
-        self.expect(FrameKind::Message)
+        self.expect(MessageKind::Message)
     }
 
     /// Waits for the next frame, which must be of `kind`.
-    pub(super) fn expect(&mut self, kind: FrameKind) -> Message {
+    pub(in crate::process) fn expect(&mut self, kind: MessageKind) -> Message {
         self.leave_if_forked();
         loop {
             match self.reader.next().unwrap_or_else(|error| give_up(error)) {
                 Some((found, message)) if found == kind => return message,
-                Some((FrameKind::Log, message)) => {
+                Some((MessageKind::Log, message)) => {
                     let level = message.body.finish().unwrap_or_else(|error| give_up(error));
                     self.log_forwarder.set_level(level);
                 }
-                Some((FrameKind::ThreadShare, message)) => {
+                Some((MessageKind::ThreadShare, message)) => {
                     let (threads, names): (usize, Vec<_>) =
                         message.body.finish().unwrap_or_else(|error| give_up(error));
                     thread_share::apply(threads, &names);
                 }
-                Some((FrameKind::Spool, message)) => self.attach(message.descriptors),
+                Some((MessageKind::Spool, message)) => self.attach(message.descriptors),
                 Some((found, _)) => give_up(format_args!("expected {kind:?}, and got {found:?}")),
                 None => self.fill(),
             }
@@ -117,8 +119,9 @@ impl Link {
             give_up(MessageError::DescriptorsLost);
         };
         let spool = Arc::new(SpoolFile::open(file).unwrap_or_else(|error| give_up(error)));
-        self.reader.attach(spool.clone(), Lane::ToWorker);
+        self.reader.attach(spool.clone(), SpoolLane::ToWorker);
         self.sender.attach(spool.clone());
+        self.progress = Progress::new(spool.clone());
         drain_stderr(spool, stderr);
     }
 

@@ -3,8 +3,8 @@
 use log::{LevelFilter, Log, Metadata, Record};
 
 use super::sender::FrameSender;
-use crate::process::channel::frame::FrameKind;
-use crate::process::channel::log_record::Fields;
+use crate::process::channel::frame::MessageKind;
+use crate::process::channel::log_record::RecordFields;
 use crate::process::error::clip;
 use crate::process::wire::Encoder;
 
@@ -35,7 +35,7 @@ impl Log for FrameSender {
 
     fn log(&self, record: &Record<'_>) {
         let name = |text: &str| clip(text.to_owned(), 1 << 10);
-        let fields: Fields = (
+        let fields: RecordFields = (
             record.level() as usize,
             name(record.target()),
             clip(record.args().to_string(), 64 << 10),
@@ -44,7 +44,7 @@ impl Log for FrameSender {
             record.line(),
         );
         // A logger has nobody to report its own failure to.
-        let _ = Encoder::of(&fields).and_then(|body| self.send(FrameKind::Log, &body, &[]));
+        let _ = Encoder::of(&fields).and_then(|body| self.send(MessageKind::Log, &body, &[]));
     }
 
     fn flush(&self) {}

@@ -1,9 +1,8 @@
-//! The worker's side: the loop that runs declared functions, and what they report through.
+//! The worker's side: what declared functions report through, and the threads that serve them.
 
 pub(super) mod link;
 mod logger;
 pub(super) mod panic;
-mod sender;
-pub(super) mod serve;
-mod stdout;
+pub(super) mod sender;
+pub(super) mod stdout;
 pub(super) mod watchdog;

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::Mutex;
 
 use super::sender::FrameSender;
-use crate::process::channel::frame::FrameKind;
-use crate::process::error::{MessageError, Panic};
-use crate::process::{clip, Codec, Decoder, Encoder};
+use crate::process::channel::frame::MessageKind;
+use crate::process::error::{clip, PanicReport};
+use crate::process::wire::{struct_codecs, Encoder};
 use crate::sync::lock;
 use crate::ForkLocal;
 
@@ -17,22 +17,23 @@ const REMEMBERED: usize = 64;
 
 /// The latest panics of all threads. A panic in a task of the pool is caught on another thread than
 /// the one whose hook saw its location.
-static SEEN: ForkLocal<Mutex<Vec<Panic>>> = ForkLocal::new();
+static SEEN: ForkLocal<Mutex<Vec<PanicReport>>> = ForkLocal::new();
 
 /// In a worker: notes where each panic happens, and then lets the earlier hook print it.
 ///
 /// The parent is told first, since a backtrace may take longer to print than the deadline allows.
-pub(super) fn install_hook(sender: &'static FrameSender) {
+pub(in crate::process) fn install_hook(sender: &'static FrameSender) {
     let (earlier, printing) = (panic::take_hook(), AtomicUsize::new(0));
     panic::set_hook(Box::new(move |info| {
-        let panic = Panic {
+        let panic = PanicReport {
             message: message_of(info.payload()),
             location: info
                 .location()
                 .map(|place| clip(place.to_string(), 4 << 10)),
         };
-        let tell = |panic: Option<Panic>| {
-            let _ = Encoder::of(&panic).and_then(|body| sender.send(FrameKind::Panic, &body, &[]));
+        let tell = |panic: Option<PanicReport>| {
+            let _ =
+                Encoder::of(&panic).and_then(|body| sender.send(MessageKind::Panic, &body, &[]));
         };
         // Relaxed, here and below: the count publishes nothing.
         printing.fetch_add(1, Relaxed);
@@ -51,14 +52,14 @@ pub(super) fn install_hook(sender: &'static FrameSender) {
 }
 
 /// Runs the user's code, and turns a panic into a value. Outside a worker it has no location.
-pub(crate) fn catch<T>(body: impl FnOnce() -> T) -> Result<T, Panic> {
+pub(crate) fn catch<T>(body: impl FnOnce() -> T) -> Result<T, PanicReport> {
     panic::catch_unwind(AssertUnwindSafe(body)).map_err(|payload| {
         let message = message_of(&*payload);
         let seen = SEEN
             .get()
             .map_or_else(Vec::new, |seen| std::mem::take(&mut *lock(seen)));
         let found = seen.into_iter().rfind(|panic| panic.message == message);
-        found.unwrap_or(Panic {
+        found.unwrap_or(PanicReport {
             message,
             location: None,
         })
@@ -72,14 +73,6 @@ fn message_of(payload: &(dyn Any + Send)) -> String {
     clip(text.to_owned(), 64 << 10)
 }
 
-impl Codec for Panic {
-    fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Result<(), MessageError> {
-        encoder.put(&self.message)?;
-        encoder.put(&self.location)
-    }
-
-    fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        let (message, location) = decoder.get()?;
-        Ok(Self { message, location })
-    }
+struct_codecs! {
+    PanicReport { message, location }
 }

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::fork::Generation;
-use crate::process::channel::frame::{FrameKind, Header};
+use crate::process::channel::frame::{FrameHeader, MessageKind};
 use crate::process::channel::writer::FrameWriter;
 use crate::process::error::{is_hang_up, MessageError};
-use crate::process::spool::{Lane, Route, SpoolFile, SpoolWriter};
+use crate::process::spool::{Route, SpoolFile, SpoolLane, SpoolWriter};
 use crate::process::wire::Encoder;
 use crate::sync::lock;
 use crate::sys;
@@ -29,14 +29,14 @@ pub(super) fn log_wait() -> Duration {
 }
 
 /// Ends the worker, with a line that the parent finds in the tail of its standard error.
-pub(super) fn give_up(reason: impl std::fmt::Display) -> ! {
+pub(in crate::process) fn give_up(reason: impl std::fmt::Display) -> ! {
     sys::write_stderr(format!("forkpool worker: {reason}\n").as_bytes());
     current::exit_now(EX_SOFTWARE)
 }
 
 /// Sends whole frames, from any thread of the worker.
 #[derive(Debug)]
-pub(super) struct FrameSender {
+pub(in crate::process) struct FrameSender {
     pub(super) socket: Socket,
     /// The group that dies with this worker.
     pub(super) group: ProcessGroup,
@@ -47,7 +47,7 @@ pub(super) struct FrameSender {
 }
 
 impl FrameSender {
-    pub(super) fn new(socket: Socket) -> Self {
+    pub(in crate::process) fn new(socket: Socket) -> Self {
         Self {
             socket,
             group: ProcessGroup::current(),
@@ -58,7 +58,7 @@ impl FrameSender {
 
     /// From now on, frames that the socket has no room for wait in `spool`.
     pub(super) fn attach(&self, spool: Arc<SpoolFile>) {
-        lock(&self.writing).attach(spool, Lane::ToParent);
+        lock(&self.writing).attach(spool, SpoolLane::ToParent);
     }
 
     pub(super) fn is_inherited(&self) -> bool {
@@ -66,22 +66,24 @@ impl FrameSender {
     }
 
     /// Sends one frame, and blocks until it is written. After an error, nothing was sent.
-    pub(super) fn send(
+    pub(in crate::process) fn send(
         &self,
-        kind: FrameKind,
+        kind: MessageKind,
         body: &Encoder<'_>,
         descriptors: &[BorrowedFd<'_>],
     ) -> Result<(), MessageError> {
         if self.is_inherited() {
             return Ok(());
         }
-        let header = Header::new(kind, body, descriptors.len(), usize::MAX)?;
+        let header = FrameHeader::new(kind, body, descriptors.len(), usize::MAX)?;
         let mut spool = lock(&self.writing);
         match spool.route(&self.socket, header, body) {
             Route::Spooled => Ok(()),
-            Route::SpooledUnannounced => self.write(Header::WAKE, &Encoder::default(), &[], true),
+            Route::SpooledUnannounced => {
+                self.write(FrameHeader::WAKE, &Encoder::default(), &[], true)
+            }
             Route::Socket => {
-                let started = (kind == FrameKind::Log).then(Instant::now);
+                let started = (kind == MessageKind::Log).then(Instant::now);
                 // Rather than wait to send descriptors, a loader's worker spools a copy of the bytes.
                 self.write(header, body, descriptors, !spool.is_attached())?;
                 spool.count_sent();
@@ -96,7 +98,7 @@ impl FrameSender {
     /// Writes a frame to the socket. Unless `is_patient`, a full socket refuses descriptors.
     fn write(
         &self,
-        header: Header,
+        header: FrameHeader,
         body: &Encoder<'_>,
         descriptors: &[BorrowedFd<'_>],
         is_patient: bool,
@@ -104,9 +106,10 @@ impl FrameSender {
         let header = header.to_bytes();
         let mut frame = FrameWriter::frame(&header, body, descriptors);
         while !frame.is_sent() {
-            let blocking = match is_patient || frame.descriptors.is_empty() {
-                true => Blocking::Yes,
-                false => Blocking::No,
+            let blocking = if is_patient || frame.descriptors.is_empty() {
+                Blocking::Yes
+            } else {
+                Blocking::No
             };
             match frame.send_some(&self.socket, blocking) {
                 Err(error)

@@ -41,6 +41,13 @@ impl StdoutFlusher {
     }
 }
 
+/// Flushes from any thread, even if the function hangs while it holds the lock.
+pub(in crate::process) fn flush_or_give_up() {
+    if let Some(flusher) = FlushThread::start() {
+        flusher.ask();
+    }
+}
+
 fn flush_here() {
     let _ = io::stdout().flush();
     current::flush_c_stdout();

@@ -50,15 +50,16 @@ impl RunClock {
         let counted = Duration::from_micros(RUN_TIME.load(Relaxed) - self.run_time);
         // The tick that is under way is not counted yet, and the first began before the start.
         let was_suspended = elapsed > counted + LONGEST_TICK;
-        let awake = match was_suspended {
-            true => counted.saturating_sub(TICK),
-            false => elapsed,
+        let awake = if was_suspended {
+            counted.saturating_sub(TICK)
+        } else {
+            elapsed
         };
         (elapsed, awake.saturating_sub(log_wait() - self.log_wait))
     }
 }
 
-pub(super) fn start(sender: &'static FrameSender, parent_pid: u32) -> io::Result<()> {
+pub(in crate::process) fn start(sender: &'static FrameSender, parent_pid: u32) -> io::Result<()> {
     // The channel's creator is not our parent if the launcher is a wrapper, such as a shell.
     // Either may be hidden from us, by a sandbox or a pid namespace.
     // gVisor names whoever asks as the creator, so there we use the pid from the hello.

@@ -10,7 +10,7 @@ use crate::process::registry::declarations;
 use crate::sys;
 use crate::sys::process::child::Child;
 use crate::sys::process::socket::Socket;
-use crate::sys::process::spawn::SpawnRequest;
+use crate::sys::process::spawn::{SpawnRequest, Stdout};
 
 /// The running program's file, even if it has since been replaced or removed.
 const THIS_PROGRAM: &str = "/proc/self/exe";
@@ -29,6 +29,14 @@ const WORKER_NAME: &str = "forkpool-worker";
 /// // A program whose `main` calls `serve_if_worker` when it is ready:
 /// let this = Launcher::this_program().arg("--worker");
 /// ```
+///
+/// It must also leave `FORKPOOL_WORKER` set, and may be a wrapper such as a shell. If it never serves,
+/// it is killed at the start timeout. If it makes a call before it serves, that call fails with
+/// [`StartError::Recursive`], so processes do not multiply.
+///
+/// A worker of another build is refused, by the linker's build id and the declared functions; with no
+/// build id, by a hash of the code. In a program that holds two copies of this crate, each runs its own
+/// functions, and a launcher must reach the `serve_if_worker` of the copy that started it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Launcher {
@@ -73,7 +81,7 @@ pub(super) struct LaunchedProcess {
 pub(super) fn launch(
     launcher: Option<&Launcher>,
     environment: &[(OsString, OsString)],
-    inherit_stdout: bool,
+    stdout: Stdout,
 ) -> Result<LaunchedProcess, StartError> {
     if sys::process::current::is_privileged() {
         return Err(StartError::Privileged);
@@ -119,7 +127,7 @@ pub(super) fn launch(
                 .collect::<io::Result<Vec<_>>>()?,
             channel: their_channel.as_fd(),
             stderr: their_stderr.as_fd(),
-            inherit_stdout,
+            stdout,
         }
         .spawn()?;
         Ok(LaunchedProcess {

@@ -2,7 +2,8 @@
 
 mod deadline;
 pub(super) mod launcher;
-pub(super) mod send_queue;
+pub(super) mod options;
+pub(super) mod shortage;
 mod stderr;
 pub(super) mod wait;
 pub(super) mod worker;

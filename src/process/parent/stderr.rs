@@ -35,6 +35,8 @@ pub(super) struct StderrRelay {
     /// Read, and not yet passed on.
     pending: Vec<u8>,
     tail: VecDeque<u8>,
+    /// How many bytes of `tail` have come since the latest call began.
+    of_call: usize,
 }
 
 impl StderrRelay {
@@ -46,6 +48,7 @@ impl StderrRelay {
             forward,
             pending: Vec::new(),
             tail: VecDeque::new(),
+            of_call: 0,
         }
     }
 
@@ -101,6 +104,16 @@ impl StderrRelay {
         String::from_utf8_lossy(self.tail.make_contiguous()).into_owned()
     }
 
+    pub(super) fn begin_call(&mut self) {
+        self.of_call = 0;
+    }
+
+    /// The part of the tail that has come since [`Self::begin_call`].
+    pub(super) fn tail_of_call(&mut self) -> String {
+        let tail = self.tail.make_contiguous();
+        String::from_utf8_lossy(&tail[tail.len() - self.of_call..]).into_owned()
+    }
+
     /// Reads once from the pipe, and says whether anything came.
     fn read(&mut self) -> bool {
         let Some(pipe) = &self.pipe else { return false };
@@ -120,6 +133,7 @@ impl StderrRelay {
                 self.tail
                     .extend(&self.pending[self.pending.len() - count.min(TAIL_SIZE)..]);
                 self.tail.drain(..self.tail.len().saturating_sub(TAIL_SIZE));
+                self.of_call = (self.of_call + count).min(self.tail.len());
                 true
             }
         }

@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use super::deadline::{suspension, SHORTEST_ABSENCE};
-use super::worker::{Event, OutOfTime, Worker};
+use super::worker::{Event, OutOfTime, WorkerProcess};
 use crate::sys::process::poll::{poll, PollFd};
 
 /// Once one round of reads has brought this many descriptors, the other workers wait for the next.
@@ -15,7 +15,7 @@ const MAX_RECEIVED_DESCRIPTORS: usize = 64;
 pub(crate) enum Wake {
     /// An event of the worker at this index.
     Event(usize, Event),
-    /// The [timeout](Worker::set_timeout) of the worker at this index has run out, and is cleared.
+    /// The [timeout](WorkerProcess::set_timeout) of the worker at this index has run out, and is cleared.
     Overdue(usize),
     /// The deadline that was passed to [`wait`] is over.
     Deadline,
@@ -28,7 +28,7 @@ pub(crate) enum Wake {
 /// It looks at each worker at least once, even after the deadline, and reads from each in turn, so
 /// that none starves another. Workers that have ended or been killed are passed over.
 pub(crate) fn wait(
-    workers: &mut [impl AsMut<Worker>],
+    workers: &mut [impl AsMut<WorkerProcess>],
     deadline: Option<Instant>,
     interrupt: Option<BorrowedFd<'_>>,
 ) -> Wake {
@@ -37,7 +37,7 @@ pub(crate) fn wait(
 
 /// The next event that needs no waiting, however many log records come before it.
 #[cfg_attr(not(feature = "loader"), allow(dead_code))]
-pub(crate) fn poll_event(workers: &mut [impl AsMut<Worker>]) -> Option<Wake> {
+pub(crate) fn poll_event(workers: &mut [impl AsMut<WorkerProcess>]) -> Option<Wake> {
     match try_wait(workers, Some(Instant::now()), None) {
         Ok(Wake::Deadline) => None,
         Ok(wake) => Some(wake),
@@ -54,7 +54,7 @@ pub(crate) fn poll_event(workers: &mut [impl AsMut<Worker>]) -> Option<Wake> {
 
 /// Like [`wait`], with an error if the deadline found it passing on log records.
 fn try_wait(
-    workers: &mut [impl AsMut<Worker>],
+    workers: &mut [impl AsMut<WorkerProcess>],
     deadline: Option<Instant>,
     interrupt: Option<BorrowedFd<'_>>,
 ) -> Result<Wake, OutOfTime> {
@@ -117,7 +117,7 @@ fn is_over(deadline: Option<Instant>) -> bool {
 
 /// Handles what has been read already. An error means that a deadline passed before all was done.
 fn handle_received(
-    workers: &mut [impl AsMut<Worker>],
+    workers: &mut [impl AsMut<WorkerProcess>],
     deadline: Option<Instant>,
 ) -> Result<Option<Wake>, OutOfTime> {
     let deadlines = workers.iter_mut().enumerate();
@@ -151,7 +151,7 @@ fn handle_received(
 
 /// One worker's next event. The time that its log records take does not count against the others.
 fn next_event(
-    workers: &mut [impl AsMut<Worker>],
+    workers: &mut [impl AsMut<WorkerProcess>],
     index: usize,
     until: Option<Instant>,
 ) -> Result<Option<Event>, OutOfTime> {
@@ -165,14 +165,17 @@ fn next_event(
 }
 
 /// Gives `time`, which we spent on something else, back to each worker that was kept waiting.
-pub(crate) fn excuse_waiting<'a>(workers: impl Iterator<Item = &'a mut Worker>, time: Duration) {
+pub(crate) fn excuse_waiting<'a>(
+    workers: impl Iterator<Item = &'a mut WorkerProcess>,
+    time: Duration,
+) {
     if time >= SHORTEST_ABSENCE {
         (workers.filter(|worker| worker.awaits_us())).for_each(|worker| worker.postpone(time));
     }
 }
 
 /// Spins, unless that has not paid for `first` of late, and then blocks.
-fn sleep(interests: &mut [PollFd], first: Option<&mut Worker>, until: Option<Instant>) {
+fn sleep(interests: &mut [PollFd], first: Option<&mut WorkerProcess>, until: Option<Instant>) {
     let timeout = || until.map(|until| until.saturating_duration_since(Instant::now()));
     let spun = first
         .filter(|worker| !worker.is_starting() && timeout() != Some(Duration::ZERO))

@@ -1,7 +1,7 @@
 //! Frames that go through a lane when they are large or the socket is filling up, in their order.
 //!
 //! Both sides count the frames of the socket. In the lane, each run of frames follows a
-//! [`FrameKind::Spool`] that holds that count, which tells the reader where the run belongs.
+//! [`MessageKind::Spool`] that holds that count, which tells the reader where the run belongs.
 //!
 //! An empty `Spool` frame in the socket, which is not counted, wakes the reader. It is left out if
 //! the socket is not writable: then the reader has yet to read from it, and looks at the lane after.
@@ -13,13 +13,13 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lane::{Lane, LaneReader, LaneWriter};
-use super::SpoolFile;
-use crate::process::channel::frame::{FrameKind, FrameReader, Header, Message, HEADER_SIZE};
+use super::lane::{LaneReader, LaneWriter, SpoolLane};
+use crate::process::channel::frame::{FrameHeader, FrameReader, Message, MessageKind, HEADER_SIZE};
 use crate::process::error::MessageError;
 use crate::process::wire::Encoder;
 use crate::sys::process::poll::{poll, PollFd};
 use crate::sys::process::socket::Socket;
+use crate::sys::process::spool::SpoolFile;
 
 /// How much to send to a socket that polls as writable before asking again. Linux says so while
 /// three quarters of its 208 KiB are free, so room remains for frames with descriptors.
@@ -34,7 +34,7 @@ pub(super) const MAX_UNSOLICITED: u64 = 32 << 20;
 pub(crate) enum Route {
     /// Send it to the socket, and then call [`SpoolWriter::count_sent`].
     Socket,
-    /// It is in the lane. Send an empty [`FrameKind::Spool`] to the socket.
+    /// It is in the lane. Send an empty [`MessageKind::Spool`] to the socket.
     SpooledUnannounced,
     Spooled,
 }
@@ -54,7 +54,7 @@ pub(crate) struct SpoolWriter {
 }
 
 impl SpoolWriter {
-    pub(crate) fn attach(&mut self, file: Arc<SpoolFile>, lane: Lane) {
+    pub(crate) fn attach(&mut self, file: Arc<SpoolFile>, lane: SpoolLane) {
         self.lane = Some(LaneWriter::new(file, lane));
     }
 
@@ -67,7 +67,12 @@ impl SpoolWriter {
     }
 
     /// Puts a frame in the lane, unless the socket is sure to take it or the lane cannot.
-    pub(crate) fn route(&mut self, socket: &Socket, header: Header, body: &Encoder<'_>) -> Route {
+    pub(crate) fn route(
+        &mut self,
+        socket: &Socket,
+        header: FrameHeader,
+        body: &Encoder<'_>,
+    ) -> Route {
         if !self.is_attached() {
             return Route::Socket;
         }
@@ -82,21 +87,26 @@ impl SpoolWriter {
             return Route::Socket;
         }
         self.credit = 0;
-        match is_writable() {
-            true => Route::SpooledUnannounced,
-            false => Route::Spooled,
+        if is_writable() {
+            Route::SpooledUnannounced
+        } else {
+            Route::Spooled
         }
     }
 
-    fn append(&mut self, header: Header, body: &Encoder<'_>) -> Option<()> {
-        let is_unsolicited = !matches!(header.kind, FrameKind::Message | FrameKind::Call);
+    fn append(&mut self, header: FrameHeader, body: &Encoder<'_>) -> Option<()> {
+        let is_unsolicited = !matches!(header.kind, MessageKind::Message | MessageKind::Call);
         if is_unsolicited && self.unread_unsolicited() >= MAX_UNSOLICITED {
             return None;
         }
         let mut prefix = Vec::with_capacity(3 * HEADER_SIZE);
         if self.run_after != self.sent {
             let count = Encoder::of(&self.sent).ok()?;
-            prefix.extend(Header::new(FrameKind::Spool, &count, 0, 0).ok()?.to_bytes());
+            prefix.extend(
+                FrameHeader::new(MessageKind::Spool, &count, 0, 0)
+                    .ok()?
+                    .to_bytes(),
+            );
             prefix.extend(count.to_vec());
         }
         prefix.extend(header.to_bytes());
@@ -150,7 +160,7 @@ impl ChannelReader {
     }
 
     /// Only a loader has a spool, and so its frames have no limit.
-    pub(crate) fn attach(&mut self, file: Arc<SpoolFile>, lane: Lane) {
+    pub(crate) fn attach(&mut self, file: Arc<SpoolFile>, lane: SpoolLane) {
         let mut lane = LaneReader::new(file, lane);
         lane.refresh();
         self.lane = Some((lane, FrameReader::new(usize::MAX)));
@@ -170,13 +180,13 @@ impl ChannelReader {
     }
 
     /// See [`FrameReader::next`].
-    pub(crate) fn next(&mut self) -> Result<Option<(FrameKind, Message)>, MessageError> {
+    pub(crate) fn next(&mut self) -> Result<Option<(MessageKind, Message)>, MessageError> {
         let Some((lane, frames)) = &mut self.lane else {
             return self.socket.next();
         };
         while self.run_after <= self.received {
             match frames.next()? {
-                Some((FrameKind::Spool, count)) => self.run_after = count.body.finish()?,
+                Some((MessageKind::Spool, count)) => self.run_after = count.body.finish()?,
                 Some(frame) => return Ok(Some(frame)),
                 None if lane.unread() == 0 => break,
                 None => {
@@ -187,7 +197,7 @@ impl ChannelReader {
         }
         loop {
             match self.socket.next()? {
-                Some((FrameKind::Spool, _)) => {}
+                Some((MessageKind::Spool, _)) => {}
                 frame => {
                     self.received += u64::from(frame.is_some());
                     return Ok(frame);

@@ -10,7 +10,7 @@ use crate::sys::process::spool::{LaneCounters, SpoolFile, BLOCK};
 // writer's. Each side also orders them against its calls on the socket.
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Lane {
+pub(crate) enum SpoolLane {
     ToWorker,
     ToParent,
     Stderr,
@@ -24,7 +24,7 @@ pub(super) struct LaneWriter {
 }
 
 impl LaneWriter {
-    pub(super) fn new(file: Arc<SpoolFile>, lane: Lane) -> Self {
+    pub(super) fn new(file: Arc<SpoolFile>, lane: SpoolLane) -> Self {
         let (lane, written) = (lane as usize, 0);
         Self {
             file,
@@ -81,7 +81,7 @@ pub(super) struct LaneReader {
 }
 
 impl LaneReader {
-    pub(super) fn new(file: Arc<SpoolFile>, lane: Lane) -> Self {
+    pub(super) fn new(file: Arc<SpoolFile>, lane: SpoolLane) -> Self {
         Self {
             file,
             lane: lane as usize,

@@ -6,16 +6,18 @@
 //! its memory is freed as it is read.
 //!
 //! A spool only ever adds room. If there is none, or a lane is full, the socket and the pipe carry
-//! everything, and the worker waits for them.
+//! everything, and the worker waits for them. So the spool is frozen: it needs no new cases.
 
 mod frames;
 mod lane;
+mod progress;
 mod stderr;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use frames::{ChannelReader, Route, SpoolWriter};
-pub(crate) use lane::Lane;
+pub(crate) use lane::SpoolLane;
+pub(crate) use progress::Progress;
 pub(crate) use stderr::{drain_stderr, StderrSpool};
 
 pub(crate) use crate::sys::process::spool::SpoolFile;

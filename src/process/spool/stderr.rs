@@ -11,11 +11,10 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lane::{Lane, LaneReader, LaneWriter};
-use super::SpoolFile;
+use super::lane::{LaneReader, LaneWriter, SpoolLane};
 use crate::sys::process::descriptor;
 use crate::sys::process::poll::{poll, PollFd};
-use crate::sys::process::spool::unread_bytes;
+use crate::sys::process::spool::{unread_bytes, SpoolFile};
 use crate::sys::thread;
 
 /// The most bytes in the lane.
@@ -42,8 +41,8 @@ fn try_locked<T>(is_locked: &AtomicBool, body: impl FnOnce() -> T) -> Option<T> 
 /// In a worker: starts the thread that drains `pipe`, the read end of its standard error.
 pub(crate) fn drain_stderr(file: Arc<SpoolFile>, pipe: OwnedFd) {
     let drain = move || {
-        let mut lane = LaneWriter::new(file.clone(), Lane::Stderr);
-        let is_locked = &file.counters(Lane::Stderr as usize).is_locked;
+        let mut lane = LaneWriter::new(file.clone(), SpoolLane::Stderr);
+        let is_locked = &file.counters(SpoolLane::Stderr as usize).is_locked;
         let mut pause = PAUSES[0];
         loop {
             let mut interests = [PollFd::read(pipe.as_fd())];
@@ -84,7 +83,7 @@ pub(crate) struct StderrSpool {
 
 impl StderrSpool {
     pub(crate) fn new(file: Arc<SpoolFile>) -> Self {
-        let lane = LaneReader::new(file.clone(), Lane::Stderr);
+        let lane = LaneReader::new(file.clone(), SpoolLane::Stderr);
         Self { file, lane }
     }
 
@@ -96,13 +95,16 @@ impl StderrSpool {
         read_pipe: impl FnOnce(&mut Vec<u8>) -> io::Result<usize>,
     ) -> io::Result<usize> {
         let (lane, before) = (&mut self.lane, buffer.len());
-        let read = try_locked(&self.file.counters(Lane::Stderr as usize).is_locked, || {
-            lane.refresh();
-            while lane.unread() > 0 && (buffer.len() - before) as u64 <= MAX_BACKLOG {
-                lane.read(buffer, 1 << 20)?;
-            }
-            read_pipe(buffer)
-        });
+        let read = try_locked(
+            &self.file.counters(SpoolLane::Stderr as usize).is_locked,
+            || {
+                lane.refresh();
+                while lane.unread() > 0 && (buffer.len() - before) as u64 <= MAX_BACKLOG {
+                    lane.read(buffer, 1 << 20)?;
+                }
+                read_pipe(buffer)
+            },
+        );
         match buffer.len() - before {
             0 => read.unwrap_or_else(|| Err(io::ErrorKind::WouldBlock.into())),
             count => Ok(count),

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::frames::MAX_UNSOLICITED;
 use super::*;
-use crate::process::channel::frame::{FrameKind, Header};
-use crate::process::parent::send_queue::{Remainder, SendQueue};
+use crate::process::channel::frame::{FrameHeader, MessageKind};
+use crate::process::channel::send_queue::{Remainder, SendQueue};
 use crate::process::wire::Encoder;
 use crate::sys::process::socket::{Blocking, Socket};
 
@@ -24,8 +24,8 @@ impl Channel {
     fn new() -> Self {
         let file = Arc::new(SpoolFile::create().unwrap());
         let (mut writer, mut reader) = (SpoolWriter::default(), ChannelReader::new(usize::MAX));
-        writer.attach(file.clone(), Lane::ToParent);
-        reader.attach(file.clone(), Lane::ToParent);
+        writer.attach(file.clone(), SpoolLane::ToParent);
+        reader.attach(file.clone(), SpoolLane::ToParent);
         Self {
             file,
             sockets: Socket::pair().unwrap(),
@@ -36,16 +36,16 @@ impl Channel {
     }
 
     /// Sends a number and `size` more bytes, and says whether they went to the lane.
-    fn send(&mut self, kind: FrameKind, number: u64, size: usize, has_file: bool) -> bool {
+    fn send(&mut self, kind: MessageKind, number: u64, size: usize, has_file: bool) -> bool {
         let value = (number, vec![number as u8; size]);
         let (mut body, mut files) = (Encoder::of(&value).unwrap(), vec![]);
         files.extend(has_file.then(|| self.file.as_fd()));
-        let mut header = Header::new(kind, &body, files.len(), usize::MAX).unwrap();
+        let mut header = FrameHeader::new(kind, &body, files.len(), usize::MAX).unwrap();
         let route = self.writer.route(&self.sockets.0, header, &body);
         match route {
             Route::Spooled => return true,
             Route::Socket => self.writer.count_sent(),
-            Route::SpooledUnannounced => (header, body) = (Header::WAKE, Encoder::default()),
+            Route::SpooledUnannounced => (header, body) = (FrameHeader::WAKE, Encoder::default()),
         }
         let keep = || Remainder::Keep;
         (self
@@ -95,7 +95,7 @@ fn frames_of_any_size_arrive_in_order_however_the_reader_lags() {
     for round in 0..100 {
         for _ in 0..random(150) {
             let size = [0, 100, 3000, 20_000, 100_000][random(5).min(random(5))];
-            spooled += u64::from(channel.send(FrameKind::Message, sent, size, random(20) == 0));
+            spooled += u64::from(channel.send(MessageKind::Message, sent, size, random(20) == 0));
             sent += 1;
         }
         if round % 5 == 4 {
@@ -116,10 +116,10 @@ fn log_records_take_bounded_memory_which_is_freed_as_they_are_read() {
         return;
     }
     for _ in 0..2 {
-        let fits = |&number: &u64| channel.send(FrameKind::Log, number, 60_000, false);
+        let fits = |&number: &u64| channel.send(MessageKind::Log, number, 60_000, false);
         let count = (0..1000).take_while(fits).count() as u64;
         assert!((MAX_UNSOLICITED / 60_000).abs_diff(count) <= 2, "{count}");
-        assert!(channel.send(FrameKind::Message, count + 1, 60_000, false));
+        assert!(channel.send(MessageKind::Message, count + 1, 60_000, false));
         channel.receive(usize::MAX, &mut numbers);
         assert!(numbers.drain(..).eq(0..count + 2));
         assert!(channel.allocated() < 4 << 20, "{}", channel.allocated());

@@ -4,9 +4,10 @@
 
 use std::time::{Duration, Instant};
 
-use crate::process::channel::frame::{FrameKind, Header};
+use crate::process::channel::frame::{FrameHeader, MessageKind};
 use crate::process::{
-    wait, Declaration, Encoder, Event, Failure, Launcher, SpawnOptions, StartError, Wake, Worker,
+    wait, Declaration, Encoder, Event, Failure, Launcher, SpawnOptions, StartError, Wake,
+    WorkerProcess,
 };
 
 const ECHO: &Declaration = __declare!("echo", |link, mut message| loop {
@@ -19,9 +20,9 @@ const ECHO: &Declaration = __declare!("echo", |link, mut message| loop {
 fn large_requests_in_flight_to_several_workers_do_not_deadlock() {
     const COUNT: u8 = 8;
     let bytes = |number| vec![number; 500_000];
-    let mut workers = [(); 3].map(|()| Worker::spawn(&SpawnOptions::default()).unwrap());
+    let mut workers = [(); 3].map(|()| WorkerProcess::spawn(&SpawnOptions::default()).unwrap());
     for worker in &mut workers {
-        let (mut request, first) = (Worker::request(ECHO), bytes(0));
+        let (mut request, first) = (WorkerProcess::request(ECHO), bytes(0));
         request.put(&first).unwrap();
         worker.call(&request, &[]).unwrap();
         (1..COUNT).for_each(|number| {
@@ -45,8 +46,8 @@ fn large_requests_in_flight_to_several_workers_do_not_deadlock() {
 
 #[test]
 fn a_message_that_comes_before_the_handshake_is_not_believed() {
-    let header = Header {
-        kind: FrameKind::Message,
+    let header = FrameHeader {
+        kind: MessageKind::Message,
         length: 0,
         descriptors: 0,
     };
@@ -59,7 +60,7 @@ fn a_message_that_comes_before_the_handshake_is_not_believed() {
         launcher: Some(Launcher::new("sh").args(["-c", &script])),
         ..SpawnOptions::default()
     };
-    let wake = wait(&mut [Worker::spawn(&options).unwrap()], None, None);
+    let wake = wait(&mut [WorkerProcess::spawn(&options).unwrap()], None, None);
     assert!(
         matches!(
             wake,

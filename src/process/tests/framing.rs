@@ -6,16 +6,16 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 
 use crate::process::channel::frame::{
-    hash, FrameKind, FrameReader, Header, ENVELOPE, HEADER_SIZE, MAX_TRANSFER,
+    hash, FrameHeader, FrameReader, MessageKind, ENVELOPE, HEADER_SIZE, MAX_TRANSFER,
 };
+use crate::process::channel::send_queue::{Remainder, SendQueue};
 use crate::process::channel::writer::FrameWriter;
-use crate::process::parent::send_queue::{Remainder, SendQueue};
 use crate::process::{Encoder, Message, MessageError};
 use crate::sys::process::socket::{Blocking, Socket, MAX_DESCRIPTORS};
 
 fn header(length: u64, descriptors: u8) -> [u8; HEADER_SIZE] {
-    Header {
-        kind: FrameKind::Message,
+    FrameHeader {
+        kind: MessageKind::Message,
         length,
         descriptors,
     }
@@ -112,9 +112,9 @@ fn both_ends_draw_the_limit_at_the_same_byte() {
     let (limit, bytes) = (10, vec![0; 11 + ENVELOPE]);
     let (size, fits) = (bytes.len() as u64, &bytes[1..]);
     let refusal = MessageError::TooLarge { size, limit };
-    assert!(Header::new(FrameKind::Call, &raw(fits), 0, limit).is_ok());
+    assert!(FrameHeader::new(MessageKind::Call, &raw(fits), 0, limit).is_ok());
     assert_eq!(
-        Header::new(FrameKind::Call, &raw(&bytes), 0, limit),
+        FrameHeader::new(MessageKind::Call, &raw(&bytes), 0, limit),
         Err(refusal.clone())
     );
     assert_eq!(read(&header(size - 1, 0), 16, limit), Ok(vec![]));
@@ -141,9 +141,9 @@ fn missing_descriptors_and_too_many_are_errors() {
         read(&header(0, 1), 16, 0),
         Err(MessageError::DescriptorsLost)
     );
-    assert!(Header::new(FrameKind::Call, &raw(&[]), MAX_DESCRIPTORS, 0).is_ok());
+    assert!(FrameHeader::new(MessageKind::Call, &raw(&[]), MAX_DESCRIPTORS, 0).is_ok());
     assert_eq!(
-        Header::new(FrameKind::Call, &raw(&[]), MAX_DESCRIPTORS + 1, 0),
+        FrameHeader::new(MessageKind::Call, &raw(&[]), MAX_DESCRIPTORS + 1, 0),
         Err(MessageError::DescriptorsLost)
     );
 }
@@ -172,7 +172,8 @@ fn queued_frames_keep_their_order_and_their_own_descriptors() {
     };
     for (size, file, count) in frames {
         let (bytes, descriptors) = (pattern(size), vec![files[file].as_fd(); count]);
-        let header = Header::new(FrameKind::Message, &raw(&bytes), count, usize::MAX).unwrap();
+        let header =
+            FrameHeader::new(MessageKind::Message, &raw(&bytes), count, usize::MAX).unwrap();
         send_queue
             .push(&ours, header, &raw(&bytes), &descriptors, || {
                 Remainder::Keep
@@ -219,7 +220,8 @@ fn a_send_that_finds_the_socket_full_keeps_its_descriptors() {
     let ((ours, theirs), file) = (Socket::pair().unwrap(), File::open("/dev/null").unwrap());
     let (mut send_queue, mut reader) = (SendQueue::default(), FrameReader::new(0));
     let push = |send_queue: &mut SendQueue, descriptors: &[_]| {
-        let header = Header::new(FrameKind::Message, &raw(&[]), descriptors.len(), 0).unwrap();
+        let header =
+            FrameHeader::new(MessageKind::Message, &raw(&[]), descriptors.len(), 0).unwrap();
         send_queue
             .push(&ours, header, &raw(&[]), descriptors, || Remainder::Keep)
             .unwrap();
@@ -246,7 +248,7 @@ fn a_short_write_may_leave_a_single_byte() {
     let bytes = pattern(2 * room + 1 - HEADER_SIZE);
     let (ours, theirs) = Socket::pair().unwrap();
     let (mut send_queue, mut reader) = (SendQueue::default(), FrameReader::new(usize::MAX));
-    let header = Header::new(FrameKind::Message, &raw(&bytes), 0, usize::MAX).unwrap();
+    let header = FrameHeader::new(MessageKind::Message, &raw(&bytes), 0, usize::MAX).unwrap();
     send_queue
         .push(&ours, header, &raw(&bytes), &[], || Remainder::Keep)
         .unwrap();
@@ -277,7 +279,7 @@ fn one_send_is_bounded_even_when_the_reader_keeps_up() {
 #[cfg_attr(miri, ignore)]
 fn what_is_sent_to_a_closed_end_is_dropped() {
     let ((ours, theirs), bytes) = (Socket::pair().unwrap(), pattern(8 << 20));
-    let header = Header::new(FrameKind::Message, &raw(&bytes), 0, usize::MAX).unwrap();
+    let header = FrameHeader::new(MessageKind::Message, &raw(&bytes), 0, usize::MAX).unwrap();
     let mut send_queue = SendQueue::default();
     send_queue
         .push(&ours, header, &raw(&bytes), &[], || Remainder::Keep)

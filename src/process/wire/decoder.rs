@@ -1,6 +1,7 @@
 //! Taking a message apart.
 
-use super::{try_copy, MessageError, Wire, LARGE};
+use super::buffer::{try_copy, LARGE};
+use crate::process::error::MessageError;
 
 /// A message being taken apart.
 #[derive(Debug)]
@@ -10,7 +11,7 @@ pub struct Decoder {
     /// The size of the whole message, if there was memory only for its start.
     full_size: Option<usize>,
     #[cfg(feature = "loader")]
-    pub(crate) attachments: Vec<super::Attachment>,
+    pub(crate) attachments: Vec<super::buffer::MessageAttachment>,
 }
 
 impl Decoder {
@@ -36,20 +37,6 @@ impl Decoder {
     pub(super) fn check_whole(&self) -> Result<(), MessageError> {
         self.full_size
             .map_or(Ok(()), |size| Err(MessageError::OutOfMemory { size }))
-    }
-
-    pub(crate) fn get<T: Wire>(&mut self) -> Result<T, MessageError> {
-        T::decode(self)
-    }
-
-    /// Decodes the last value, and checks that nothing follows it.
-    pub(crate) fn finish<T: Wire>(mut self) -> Result<T, MessageError> {
-        self.check_whole()?;
-        let value = self.get()?;
-        match self.remaining() {
-            0 => Ok(value),
-            _ => Err(MessageError::malformed("bytes follow the last value")),
-        }
     }
 
     pub(crate) fn remaining(&self) -> usize {
@@ -93,7 +80,7 @@ impl Decoder {
 
     /// The length of a sequence, which cannot exceed the bytes that are left.
     pub(crate) fn count(&mut self) -> Result<usize, MessageError> {
-        match usize::try_from(self.get::<u64>()?) {
+        match usize::try_from(u64::from_ne_bytes(self.take_array()?)) {
             Ok(count) if count <= self.remaining() => Ok(count),
             _ => self.check_whole().and(Err(MessageError::malformed(
                 "a sequence is longer than the message",

@@ -2,7 +2,8 @@
 
 use std::io::IoSlice;
 
-use super::{reserve, MessageError, Wire, LARGE};
+use super::buffer::{reserve, LARGE};
+use crate::process::error::MessageError;
 
 /// How many more parts of an oversized value are counted, so that the error can give its size.
 const COUNTED_PARTS: usize = 1 << 20;
@@ -23,20 +24,13 @@ pub struct Encoder<'a> {
     extra_parts: usize,
     /// `None` unless the sender can carry them.
     #[cfg(feature = "loader")]
-    pub(crate) attachments: Option<Vec<super::Attachment>>,
+    pub(crate) attachments: Option<Vec<super::buffer::MessageAttachment>>,
     /// Whether large arrays are attached even if they are not in shared memory yet.
     #[cfg(feature = "loader")]
     pub(crate) attaches_every_array: bool,
 }
 
 impl<'a> Encoder<'a> {
-    /// A message that holds `value`.
-    pub(crate) fn of(value: &'a impl Wire) -> Result<Self, MessageError> {
-        let mut encoder = Self::default();
-        encoder.put(value)?;
-        Ok(encoder)
-    }
-
     /// An encoder that stores nothing, and gives up after about `parts` parts.
     #[cfg(feature = "serde")]
     pub(super) fn discarding(parts: usize) -> Self {
@@ -47,8 +41,9 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    pub(crate) fn put(&mut self, value: &'a impl Wire) -> Result<(), MessageError> {
-        value.encode(self)?;
+    /// Fails if the value that was just appended did not fit.
+    #[inline]
+    pub(super) fn end_value(&self) -> Result<(), MessageError> {
         match self.max_size {
             Some(_) => self.check(),
             None => self.check_stored(),
@@ -64,15 +59,15 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// Appends a user's value, unless it takes more than `limit` bytes. It stores no more than that.
-    pub(crate) fn put_within(
+    /// Has `encode` append a value, of which no more than `limit` bytes are stored.
+    pub(super) fn within(
         &mut self,
-        value: &'a impl Wire,
         limit: usize,
+        encode: impl FnOnce(&mut Self) -> Result<(), MessageError>,
     ) -> Result<(), MessageError> {
         let start = self.size;
         self.max_size = Some(start.saturating_add(limit));
-        let encoded = value.encode(self);
+        let encoded = encode(self);
         self.max_size = None;
         if encoded.as_ref().is_err_and(MessageError::is_too_deep) {
             return encoded;

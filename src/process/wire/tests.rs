@@ -1,7 +1,9 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
+use super::buffer::LARGE;
 use super::*;
+use crate::process::error::MessageError;
 
 fn bytes_of(value: &impl Wire) -> Vec<u8> {
     Encoder::of(value).unwrap().to_decoder().bytes

@@ -5,7 +5,11 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{reserve, Codec, Decoder, Encoder, MessageError, SLOW_DROP};
+use super::buffer::reserve;
+use super::codec::{Codec, SLOW_DROP};
+use super::decoder::Decoder;
+use super::encoder::Encoder;
+use crate::process::error::MessageError;
 
 type Encoded = Result<(), MessageError>;
 
@@ -225,15 +229,6 @@ impl<T: Codec, const N: usize> Codec for [T; N] {
     }
 }
 
-/// A box that holds `value`, or an error where `Box::new` would abort.
-#[allow(unsafe_code)]
-pub(super) fn boxed<T>(value: T) -> Result<Box<T>, MessageError> {
-    let mut one = reserve(1)?;
-    one.push(value);
-    // SAFETY: a boxed slice of one item has that item's layout, and comes from the same allocator.
-    Ok(unsafe { Box::from_raw(Box::into_raw(one.into_boxed_slice()).cast()) })
-}
-
 impl<T: Codec> Codec for Box<T> {
     fn encode<'a>(&'a self, encoder: &mut Encoder<'a>) -> Encoded {
         T::encode(self, encoder)
@@ -281,9 +276,10 @@ impl<T: Codec, E: Codec> Codec for Result<T, E> {
     }
 
     fn decode(decoder: &mut Decoder) -> Result<Self, MessageError> {
-        match decoder.get()? {
-            true => decoder.get().map(Ok),
-            false => decoder.get().map(Err),
+        if decoder.get()? {
+            decoder.get().map(Ok)
+        } else {
+            decoder.get().map(Err)
         }
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::io::{retry_on_intr, Errno};
 use rustix::process::{
-    kill_process, kill_process_group, pidfd_open, waitid, Pid, PidfdFlags, Signal, WaitId,
+    getpgid, kill_process, kill_process_group, pidfd_open, waitid, Pid, PidfdFlags, Signal, WaitId,
     WaitIdOptions,
 };
 
@@ -110,8 +110,16 @@ impl Child {
         })
     }
 
-    /// Sends `SIGKILL` to the child and its group, and never to a process that reused its pid.
     pub(crate) fn kill_group(&self) {
+        self.signal_group(Signal::KILL);
+    }
+
+    pub(crate) fn terminate_group(&self) {
+        self.signal_group(Signal::TERM);
+    }
+
+    /// Signals the child and its group, and never a process that reused its pid.
+    fn signal_group(&self, signal: Signal) {
         /// `PIDFD_SIGNAL_PROCESS_GROUP`, from Linux 6.9.
         const WHOLE_GROUP: libc::c_uint = 1 << 2;
         let through_pidfd = |flags: libc::c_uint| {
@@ -119,7 +127,13 @@ impl Child {
                 let (fd, info) = (pidfd.as_raw_fd(), std::ptr::null::<libc::siginfo_t>());
                 // SAFETY: the only pointer is null, which the call allows.
                 0 == unsafe {
-                    libc::syscall(libc::SYS_pidfd_send_signal, fd, libc::SIGKILL, info, flags)
+                    libc::syscall(
+                        libc::SYS_pidfd_send_signal,
+                        fd,
+                        signal.as_raw(),
+                        info,
+                        flags,
+                    )
                 }
             })
         };
@@ -127,10 +141,12 @@ impl Child {
         // While it is not reaped, its number is still its own.
         let is_ours = || self.wait(WaitIdOptions::NOWAIT).is_ok();
         if !through_pidfd(WHOLE_GROUP) && is_ours() {
-            let _ = kill_process_group(self.pid, Signal::KILL);
+            let _ = kill_process_group(self.pid, signal);
         }
-        if !through_pidfd(0) && is_ours() {
-            let _ = kill_process(self.pid, Signal::KILL);
+        // A handler may take a second `SIGTERM` as an order to stop cleaning up.
+        let has_had_it = signal != Signal::KILL && getpgid(Some(self.pid)) == Ok(self.pid);
+        if !has_had_it && !through_pidfd(0) && is_ours() {
+            let _ = kill_process(self.pid, signal);
         }
     }
 

@@ -23,8 +23,16 @@ pub(crate) struct SpawnRequest<'a> {
     /// Becomes descriptor [`CHANNEL`].
     pub(crate) channel: BorrowedFd<'a>,
     pub(crate) stderr: BorrowedFd<'a>,
-    /// Whether it shares our standard output, or gets `/dev/null`.
-    pub(crate) inherit_stdout: bool,
+    pub(crate) stdout: Stdout,
+}
+
+/// Where a new program's standard output goes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Stdout {
+    Inherited,
+    Null,
+    /// To the same place as its standard error.
+    Stderr,
 }
 
 impl SpawnRequest<'_> {
@@ -42,8 +50,10 @@ impl SpawnRequest<'_> {
         actions.duplicate(self.channel, CHANNEL)?;
         actions.duplicate(self.stderr, libc::STDERR_FILENO)?;
         actions.open_null(libc::STDIN_FILENO)?;
-        if !(self.inherit_stdout && is_inheritable(libc::STDOUT_FILENO)) {
-            actions.open_null(libc::STDOUT_FILENO)?;
+        match self.stdout {
+            Stdout::Inherited if is_inheritable(libc::STDOUT_FILENO) => {}
+            Stdout::Inherited | Stdout::Null => actions.open_null(libc::STDOUT_FILENO)?,
+            Stdout::Stderr => actions.duplicate(self.stderr, libc::STDOUT_FILENO)?,
         }
         close_from(&mut actions, CHANNEL + 1)?;
         let attributes = Attributes::new()?;
@@ -228,7 +238,7 @@ mod tests {
             environment: &[],
             channel: writer.as_fd(),
             stderr: writer.as_fd(),
-            inherit_stdout: false,
+            stdout: Stdout::Null,
         };
         let status = |close_from| {
             let child = program.spawn_with(close_from).unwrap();

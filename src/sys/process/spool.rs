@@ -34,6 +34,13 @@ pub(crate) struct LaneCounters {
     pub(crate) is_locked: AtomicBool,
 }
 
+/// The start of the file, which both processes map.
+#[repr(C)]
+struct SharedWords {
+    lanes: [LaneCounters; LANES],
+    progress: AtomicU64,
+}
+
 #[derive(Debug)]
 pub(crate) struct SpoolFile {
     file: File,
@@ -53,7 +60,7 @@ impl SpoolFile {
         let room = memory::soft_limit(Resource::Fsize).saturating_sub(BLOCK);
         let capacity = wanted.min(room / LANES as u64 / BLOCK * BLOCK);
         // Writing the counters allocates their page, so that no access to it can raise `SIGBUS`.
-        file.write_all_at(&[0; size_of::<[LaneCounters; LANES]>()], 0)?;
+        file.write_all_at(&[0; size_of::<SharedWords>()], 0)?;
         file.set_len(BLOCK + capacity * LANES as u64)?;
         memory::seal_size(file.as_fd())?;
         Self::open(file.into())
@@ -66,7 +73,7 @@ impl SpoolFile {
         if capacity == 0 {
             return Err(Errno::FBIG.into());
         }
-        let counters = Mapping::shared(file.as_fd(), size_of::<[LaneCounters; LANES]>())?;
+        let counters = Mapping::shared(file.as_fd(), size_of::<SharedWords>())?;
         Ok(Self {
             file,
             counters,
@@ -79,9 +86,18 @@ impl SpoolFile {
     }
 
     pub(crate) fn counters(&self, lane: usize) -> &LaneCounters {
-        // SAFETY: the mapping is page-aligned, is as large as the array, and lives as long as
+        &self.words().lanes[lane]
+    }
+
+    /// A word for the two sides' own use, which belongs to no queue.
+    pub(crate) fn progress(&self) -> &AtomicU64 {
+        &self.words().progress
+    }
+
+    fn words(&self) -> &SharedWords {
+        // SAFETY: the mapping is page-aligned, is as large as the struct, and lives as long as
         // `self`. Its file cannot shrink, began as zeros, and is only changed through these atomics.
-        unsafe { &(*self.counters.start().cast::<[LaneCounters; LANES]>())[lane] }
+        unsafe { &*self.counters.start().cast() }
     }
 
     /// Writes `parts` end to end, from `position` of a queue.

@@ -4,12 +4,12 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use super::{Event, Worker, WorkerState};
-use crate::process::channel::frame::{FrameKind, Message};
+use super::state::{Event, WorkerProcess, WorkerState};
+use crate::process::channel::frame::{Message, MessageKind};
 use crate::process::channel::{handshake, log_record};
 use crate::process::error::{is_hang_up, Failure, MessageError, StartError};
 use crate::sys::process::child::Status;
-use crate::sys::process::poll::PollFd;
+use crate::sys::process::poll::{poll, PollFd};
 use crate::sys::process::socket::Blocking;
 
 /// The most reads in one search for a message. They empty a full socket, and the bound keeps a
@@ -19,7 +19,7 @@ const SEARCH_READS: usize = 32;
 /// No search for a message begins while this many bytes of log records are left from earlier ones.
 const MAX_READ_AHEAD: usize = 32 << 20;
 
-impl Worker {
+impl WorkerProcess {
     /// What to poll for this worker: its channel, its standard error and its pidfd.
     ///
     /// The kernel checks them in that order, so a poll that sees a reply also sees what was printed
@@ -41,6 +41,17 @@ impl Worker {
             self.stderr.interest(),
             self.child.pidfd().map_or(PollFd::NONE, PollFd::read),
         ]
+    }
+
+    /// Whether it has sent or printed something that we have not read, or has room for more of what
+    /// we are sending. This asks the kernel.
+    pub(crate) fn awaits_us(&self) -> bool {
+        poll(&mut self.interests(), Some(Duration::ZERO)).unwrap_or(false)
+    }
+
+    /// How many descriptors have been received, and not yet handed out in an event.
+    pub(in crate::process::parent) fn received_descriptors(&self) -> usize {
+        self.reader.socket.descriptor_count()
     }
 
     /// Whether frames are left unread until the worker's earlier output has been passed on.
@@ -150,9 +161,9 @@ impl Worker {
     /// Reads past log records, and says whether a message now ends `read_ahead`.
     fn read_ahead_to_message(&mut self) -> bool {
         let mut reads = 0;
-        while (self.read_ahead.back()).map_or(true, |(kind, _)| *kind == FrameKind::Log) {
+        while (self.read_ahead.back()).map_or(true, |(kind, _)| *kind == MessageKind::Log) {
             match self.reader.next() {
-                Ok(Some((FrameKind::Panic, message))) => {
+                Ok(Some((MessageKind::Panic, message))) => {
                     self.panic = message.body.finish().unwrap_or_default()
                 }
                 Ok(Some(frame)) => self.read_ahead.push_back(frame),
@@ -171,7 +182,8 @@ impl Worker {
     /// if the output that holds them was printed after such a message, that is in the socket by now.
     fn take_urgent(&mut self) -> Option<Message> {
         let is_found = std::mem::take(&mut self.may_hold_urgent) && self.read_ahead_to_message();
-        let is_urgent = is_found && matches!(self.read_ahead.back(), Some((FrameKind::Urgent, _)));
+        let is_urgent =
+            is_found && matches!(self.read_ahead.back(), Some((MessageKind::Urgent, _)));
         Some(is_urgent.then(|| self.read_ahead.pop_back())??.1)
     }
 
@@ -191,7 +203,7 @@ impl Worker {
             }
             let frame = (self.read_ahead.pop_front())
                 .map_or_else(|| self.reader.next(), |frame| Ok(Some(frame)));
-            let is_record = matches!(frame, Ok(Some((FrameKind::Log, _))));
+            let is_record = matches!(frame, Ok(Some((MessageKind::Log, _))));
             match frame.and_then(|frame| frame.map(|frame| self.handle(frame)).transpose()) {
                 Ok(Some(Some(event))) => return Ok(Some(event)),
                 Ok(Some(None)) if is_record && self.is_live() && is_over(deadline) => {
@@ -224,20 +236,20 @@ impl Worker {
 
     fn handle(
         &mut self,
-        (kind, mut message): (FrameKind, Message),
+        (kind, mut message): (MessageKind, Message),
     ) -> Result<Option<Event>, MessageError> {
         match (kind, &self.state) {
-            (FrameKind::Hello, &WorkerState::Starting { fingerprint, .. })
+            (MessageKind::Hello, &WorkerState::Starting { fingerprint, .. })
                 if handshake::is_from(fingerprint, &mut message.body) =>
             {
                 self.state = WorkerState::Running;
                 return Ok(Some(Event::Ready));
             }
-            (FrameKind::Message | FrameKind::Urgent, WorkerState::Running) => {
+            (MessageKind::Message | MessageKind::Urgent, WorkerState::Running) => {
                 return Ok(Some(Event::Message(message)))
             }
-            (FrameKind::Log, _) => log_record::emit(message.body)?,
-            (FrameKind::Panic, _) => self.panic = message.body.finish()?,
+            (MessageKind::Log, _) => log_record::emit(message.body)?,
+            (MessageKind::Panic, _) => self.panic = message.body.finish()?,
             _ => return Err(MessageError::malformed("a frame came out of turn")),
         }
         Ok(None)
@@ -248,9 +260,10 @@ impl Worker {
             return;
         }
         let death = self.death(status);
-        self.fail(match self.is_starting() {
-            true => Failure::Start(StartError::ended(death)),
-            false => Failure::Died(death),
+        self.fail(if self.is_starting() {
+            Failure::Start(StartError::ended(death))
+        } else {
+            Failure::Died(death)
         });
     }
 

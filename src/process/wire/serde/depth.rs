@@ -3,7 +3,7 @@
 //! One level of a user's tree may be several of serde's: a struct, an option, a vector. So the limit
 //! applies to how often one named type lies within itself, and to a run of containers with no name.
 
-use super::Error;
+use super::error::SerdeError;
 use crate::process::error::{MessageError, MAX_DEPTH};
 use crate::sys::process::large_stack::StackLimit;
 
@@ -11,7 +11,7 @@ use crate::sys::process::large_stack::StackLimit;
 pub(super) const MAX_LEVELS: usize = 16 * MAX_DEPTH;
 
 /// The levels around the part that is being written, from the outermost.
-pub(super) struct Nesting {
+pub(super) struct DepthCounter {
     levels: Vec<Level>,
     /// How many of them are not newtypes.
     containers: usize,
@@ -36,7 +36,7 @@ impl Level {
     }
 }
 
-impl Nesting {
+impl DepthCounter {
     pub(super) fn new(stack: StackLimit) -> Self {
         Self {
             levels: Vec::new(),
@@ -45,15 +45,16 @@ impl Nesting {
         }
     }
 
-    pub(super) fn enter(&mut self, level: Level) -> Result<(), Error> {
+    pub(super) fn enter(&mut self, level: Level) -> Result<(), SerdeError> {
         self.levels.push(level);
         self.containers += usize::from(!matches!(level, Level::Newtype(_)));
         let is_too_deep = self.levels.len() > MAX_LEVELS
             || self.stack.is_near()
             || (self.containers > MAX_DEPTH && self.depth_of(level) > MAX_DEPTH);
-        match is_too_deep {
-            true => Err(MessageError::too_deep().into()),
-            false => Ok(()),
+        if is_too_deep {
+            Err(MessageError::too_deep().into())
+        } else {
+            Ok(())
         }
     }
 

@@ -6,13 +6,15 @@ use std::fmt;
 use serde::de::value::CowStrDeserializer;
 use serde::de::{Deserializer, Error as _, Visitor};
 
-use super::Error;
+use super::error::SerdeError;
 
 pub(super) struct TextKey<'de>(Cow<'de, str>);
 
 impl<'de> TextKey<'de> {
     /// Reads a string, or a scalar as its text.
-    pub(super) fn read(source: impl Deserializer<'de, Error = Error>) -> Result<Self, Error> {
+    pub(super) fn read(
+        source: impl Deserializer<'de, Error = SerdeError>,
+    ) -> Result<Self, SerdeError> {
         source.deserialize_any(ToText).map(Self)
     }
 }
@@ -46,8 +48,8 @@ impl<'de> Visitor<'de> for ToText {
 
 macro_rules! parsed {
     ($($method:ident $visit:ident,)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            visitor.$visit(self.0.parse().map_err(Error::custom)?)
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+            visitor.$visit(self.0.parse().map_err(SerdeError::custom)?)
         }
     )*};
 }
@@ -55,26 +57,26 @@ macro_rules! parsed {
 /// JSON shows a number as signed only if it is negative.
 macro_rules! signed {
     ($($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
             match self.0.parse() {
                 Ok(number) => visitor.visit_u64(number),
-                Err(_) => visitor.visit_i64(self.0.parse().map_err(Error::custom)?),
+                Err(_) => visitor.visit_i64(self.0.parse().map_err(SerdeError::custom)?),
             }
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for TextKey<'de> {
-    type Error = Error;
+    type Error = SerdeError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         match self.0 {
             Cow::Borrowed(text) => visitor.visit_borrowed_str(text),
             Cow::Owned(text) => visitor.visit_string(text),
         }
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         visitor.visit_some(self)
     }
 
@@ -82,7 +84,7 @@ impl<'de> Deserializer<'de> for TextKey<'de> {
         self,
         _: &str,
         visitor: V,
-    ) -> Result<V::Value, Error> {
+    ) -> Result<V::Value, SerdeError> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -91,7 +93,7 @@ impl<'de> Deserializer<'de> for TextKey<'de> {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Result<V::Value, Error> {
+    ) -> Result<V::Value, SerdeError> {
         visitor.visit_enum(CowStrDeserializer::new(self.0))
     }
 

@@ -4,15 +4,16 @@ use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, SeqDeseri
 use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 
 use super::depth::MAX_LEVELS;
+use super::error::SerdeError;
 use super::key::TextKey;
-use super::{Error, Tag};
+use super::tag::Tag;
 use crate::process::error::MessageError;
-use crate::process::wire::try_copy;
+use crate::process::wire::buffer::try_copy;
 use crate::sys::process::large_stack::StackLimit;
 
 /// How values are shown to a type's `Deserialize`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum View {
+pub(super) enum Reading {
     /// As they were written.
     Exact,
     /// As they would come back from JSON, which some types count on: `Some` is not marked, a unit
@@ -24,7 +25,7 @@ pub(super) enum View {
 pub(super) struct Reader<'de> {
     /// What is yet to be read.
     pub(super) bytes: &'de [u8],
-    view: View,
+    view: Reading,
     /// Whether a part was shown that the other view might show otherwise without any error.
     pub(super) is_ambiguous: bool,
     levels: usize,
@@ -32,7 +33,7 @@ pub(super) struct Reader<'de> {
 }
 
 impl<'de> Reader<'de> {
-    pub(super) fn new(bytes: &'de [u8], view: View, stack: StackLimit) -> Self {
+    pub(super) fn new(bytes: &'de [u8], view: Reading, stack: StackLimit) -> Self {
         Self {
             bytes,
             view,
@@ -42,43 +43,47 @@ impl<'de> Reader<'de> {
         }
     }
 
-    fn take(&mut self, count: usize) -> Result<&'de [u8], Error> {
+    fn take(&mut self, count: usize) -> Result<&'de [u8], SerdeError> {
         let (taken, rest) = (self.bytes.split_at_checked(count))
-            .ok_or_else(|| Error::custom("it ends in the middle of a value"))?;
+            .ok_or_else(|| SerdeError::custom("it ends in the middle of a value"))?;
         self.bytes = rest;
         Ok(taken)
     }
 
-    fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], SerdeError> {
         Ok(self.take(N)?.try_into().expect("`take` gives N bytes"))
     }
 
-    fn counted(&mut self) -> Result<&'de [u8], Error> {
+    fn counted(&mut self) -> Result<&'de [u8], SerdeError> {
         let count = u64::from_ne_bytes(self.array()?);
         self.take(count.try_into().unwrap_or(usize::MAX))
     }
 
-    fn text(&mut self) -> Result<&'de str, Error> {
-        std::str::from_utf8(self.counted()?).map_err(|_| Error::custom("a string is not UTF-8"))
+    fn text(&mut self) -> Result<&'de str, SerdeError> {
+        std::str::from_utf8(self.counted()?)
+            .map_err(|_| SerdeError::custom("a string is not UTF-8"))
     }
 
-    fn peek(&mut self) -> Result<Tag, Error> {
-        while self.view == View::LikeJson && self.bytes.first() == Some(&(Tag::Some as u8)) {
+    fn peek(&mut self) -> Result<Tag, SerdeError> {
+        while self.view == Reading::LikeJson && self.bytes.first() == Some(&(Tag::Some as u8)) {
             self.take(1)?;
         }
         let tag = (self.bytes.first()).and_then(|&index| Tag::ALL.get(usize::from(index)));
         tag.copied()
-            .ok_or_else(|| Error::custom("a value has no type"))
+            .ok_or_else(|| SerdeError::custom("a value has no type"))
     }
 
-    fn tag(&mut self) -> Result<Tag, Error> {
+    fn tag(&mut self) -> Result<Tag, SerdeError> {
         let tag = self.peek()?;
         self.take(1)?;
         Ok(tag)
     }
 
     /// The writer keeps to a limit. This one keeps a damaged message from overflowing the stack.
-    fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Error> {
+    fn nested<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T, SerdeError>,
+    ) -> Result<T, SerdeError> {
         // A variant with fields is one level to the writer, and two here.
         if self.levels == 2 * MAX_LEVELS || self.stack.is_near() {
             return Err(MessageError::too_deep().into());
@@ -90,17 +95,20 @@ impl<'de> Reader<'de> {
     }
 
     /// Reads the items of a sequence or a map, and its end.
-    fn items<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Error> {
+    fn items<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T, SerdeError>,
+    ) -> Result<T, SerdeError> {
         let value = self.nested(read)?;
         match self.tag()? {
             Tag::End => Ok(value),
-            _ => Err(Error::custom("a value has more parts than its type")),
+            _ => Err(SerdeError::custom("a value has more parts than its type")),
         }
     }
 
     /// Apart from `deserialize_any`, so that each level of nesting takes little stack.
-    fn scalar<V: Visitor<'de>>(&mut self, tag: Tag, visitor: V) -> Result<V::Value, Error> {
-        let is_like_json = self.view == View::LikeJson;
+    fn scalar<V: Visitor<'de>>(&mut self, tag: Tag, visitor: V) -> Result<V::Value, SerdeError> {
+        let is_like_json = self.view == Reading::LikeJson;
         macro_rules! signed {
             ($type:ident $visit:ident) => {
                 match $type::from_ne_bytes(self.array()?) {
@@ -141,8 +149,9 @@ impl<'de> Reader<'de> {
             Tag::F64 => visitor.visit_f64(f64::from_ne_bytes(self.array()?)),
             Tag::Char => {
                 let character = char::from_u32(u32::from_ne_bytes(self.array()?));
-                visitor
-                    .visit_char(character.ok_or_else(|| Error::custom("a char is out of range"))?)
+                visitor.visit_char(
+                    character.ok_or_else(|| SerdeError::custom("a char is out of range"))?,
+                )
             }
             Tag::Bytes if is_like_json => {
                 SeqDeserializer::new(self.counted()?.iter().copied()).deserialize_any(visitor)
@@ -150,7 +159,7 @@ impl<'de> Reader<'de> {
             Tag::Bytes => visitor.visit_byte_buf(try_copy(self.counted()?)?),
             Tag::Str => visitor.visit_borrowed_str(self.text()?),
             Tag::Some | Tag::Sequence | Tag::Map | Tag::End => {
-                Err(Error::custom("a value is missing"))
+                Err(SerdeError::custom("a value is missing"))
             }
         }
     }
@@ -159,19 +168,17 @@ impl<'de> Reader<'de> {
 /// A type that asks for a signed number and is shown one leaves nothing in doubt.
 macro_rules! signed_methods {
     ($($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            match self.peek()?.is_signed() {
-                true => self.tag().and_then(|tag| self.scalar(tag, visitor)),
-                false => self.deserialize_any(visitor),
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+            if self.peek()?.is_signed() { self.tag().and_then(|tag| self.scalar(tag, visitor)) } else { self.deserialize_any(visitor)
             }
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for &mut Reader<'de> {
-    type Error = Error;
+    type Error = SerdeError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         let tag = self.tag()?;
         // Serde may keep the part for later, and then hide an error, as an untagged enum does.
         self.is_ambiguous |= matches!(tag, Tag::Some | Tag::Bytes) || tag.is_signed();
@@ -184,9 +191,9 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 
     /// A field may be written bare and read as an option, as `#[serde(serialize_with)]` allows.
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         let tag = self.peek()?;
-        if tag == Tag::None || (tag == Tag::Unit && self.view == View::LikeJson) {
+        if tag == Tag::None || (tag == Tag::Unit && self.view == Reading::LikeJson) {
             self.take(1)?;
             return visitor.visit_none();
         }
@@ -197,10 +204,10 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         self.nested(|reader| visitor.visit_some(reader))
     }
 
-    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         match (self.peek()?, self.view) {
-            (Tag::Bytes, View::Exact) => self.tag().and_then(|tag| self.scalar(tag, visitor)),
-            (Tag::Bytes | Tag::Str, View::LikeJson) => {
+            (Tag::Bytes, Reading::Exact) => self.tag().and_then(|tag| self.scalar(tag, visitor)),
+            (Tag::Bytes | Tag::Str, Reading::LikeJson) => {
                 self.take(1)?;
                 visitor.visit_borrowed_bytes(self.counted()?)
             }
@@ -208,7 +215,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         }
     }
 
-    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         self.deserialize_bytes(visitor)
     }
 
@@ -216,7 +223,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         self,
         name: &str,
         visitor: V,
-    ) -> Result<V::Value, Error> {
+    ) -> Result<V::Value, SerdeError> {
         // serde_json's `RawValue` writes itself as a struct, and asks for a newtype to get it back.
         if name.starts_with("$serde_json::") {
             return self.deserialize_any(visitor);
@@ -229,11 +236,11 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Result<V::Value, Error> {
+    ) -> Result<V::Value, SerdeError> {
         match self.tag()? {
             Tag::Str => visitor.visit_enum(BorrowedStrDeserializer::new(self.text()?)),
             Tag::Map => self.items(|reader| visitor.visit_enum(MapAccessDeserializer::new(reader))),
-            _ => Err(Error::custom("a value is not an enum")),
+            _ => Err(SerdeError::custom("a value is not an enum")),
         }
     }
 
@@ -246,12 +253,12 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
 }
 
 impl<'de> SeqAccess<'de> for Reader<'de> {
-    type Error = Error;
+    type Error = SerdeError;
 
     fn next_element_seed<T: DeserializeSeed<'de>>(
         &mut self,
         seed: T,
-    ) -> Result<Option<T::Value>, Error> {
+    ) -> Result<Option<T::Value>, SerdeError> {
         match self.peek()? {
             Tag::End => Ok(None),
             _ => seed.deserialize(self).map(Some),
@@ -260,22 +267,25 @@ impl<'de> SeqAccess<'de> for Reader<'de> {
 }
 
 impl<'de> MapAccess<'de> for Reader<'de> {
-    type Error = Error;
+    type Error = SerdeError;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(
         &mut self,
         seed: K,
-    ) -> Result<Option<K::Value>, Error> {
+    ) -> Result<Option<K::Value>, SerdeError> {
         match (self.view, self.peek()?) {
-            (View::Exact, _)
+            (Reading::Exact, _)
             | (_, Tag::End | Tag::Sequence | Tag::Map | Tag::Bytes | Tag::None | Tag::Unit) => {
                 self.next_element_seed(seed)
             }
-            (View::LikeJson, _) => seed.deserialize(TextKey::read(&mut *self)?).map(Some),
+            (Reading::LikeJson, _) => seed.deserialize(TextKey::read(&mut *self)?).map(Some),
         }
     }
 
-    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
+    fn next_value_seed<V: DeserializeSeed<'de>>(
+        &mut self,
+        seed: V,
+    ) -> Result<V::Value, SerdeError> {
         seed.deserialize(self)
     }
 }

@@ -2,22 +2,24 @@
 
 use serde::ser::{self, Serialize, Serializer};
 
-use super::depth::{Level, Nesting};
-use super::{Encoder, Error, Tag};
+use super::depth::{DepthCounter, Level};
+use super::error::SerdeError;
+use super::tag::Tag;
+use crate::process::wire::Encoder;
 use crate::sys::process::large_stack::StackLimit;
 
-type Written = Result<(), Error>;
+type Written = Result<(), SerdeError>;
 
 pub(super) struct Writer<'e, 'a> {
     encoder: &'e mut Encoder<'a>,
-    nesting: Nesting,
+    nesting: DepthCounter,
 }
 
 impl<'e, 'a> Writer<'e, 'a> {
     pub(super) fn new(encoder: &'e mut Encoder<'a>, stack: StackLimit) -> Self {
         Self {
             encoder,
-            nesting: Nesting::new(stack),
+            nesting: DepthCounter::new(stack),
         }
     }
 
@@ -33,13 +35,13 @@ impl<'e, 'a> Writer<'e, 'a> {
         Ok(())
     }
 
-    fn open(&mut self, level: Level, tag: Tag) -> Result<&mut Self, Error> {
+    fn open(&mut self, level: Level, tag: Tag) -> Result<&mut Self, SerdeError> {
         self.nesting.enter(level)?;
         self.fixed(tag, &[])?;
         Ok(self)
     }
 
-    fn open_variant(&mut self, name: &'static str, variant: &str) -> Result<&mut Self, Error> {
+    fn open_variant(&mut self, name: &'static str, variant: &str) -> Result<&mut Self, SerdeError> {
         self.open(Level::Named(name), Tag::Map)?
             .serialize_str(variant)?;
         Ok(self)
@@ -62,7 +64,7 @@ macro_rules! numbers {
 
 impl Serializer for &mut Writer<'_, '_> {
     type Ok = ();
-    type Error = Error;
+    type Error = SerdeError;
     type SerializeSeq = Self;
     type SerializeTuple = Self;
     type SerializeTupleStruct = Self;
@@ -138,15 +140,15 @@ impl Serializer for &mut Writer<'_, '_> {
         self.close(1)
     }
 
-    fn serialize_seq(self, _: Option<usize>) -> Result<Self, Error> {
+    fn serialize_seq(self, _: Option<usize>) -> Result<Self, SerdeError> {
         self.open(Level::Unnamed, Tag::Sequence)
     }
 
-    fn serialize_tuple(self, _: usize) -> Result<Self, Error> {
+    fn serialize_tuple(self, _: usize) -> Result<Self, SerdeError> {
         self.serialize_seq(None)
     }
 
-    fn serialize_tuple_struct(self, name: &'static str, _: usize) -> Result<Self, Error> {
+    fn serialize_tuple_struct(self, name: &'static str, _: usize) -> Result<Self, SerdeError> {
         self.open(Level::Named(name), Tag::Sequence)
     }
 
@@ -156,17 +158,17 @@ impl Serializer for &mut Writer<'_, '_> {
         _: u32,
         variant: &str,
         _: usize,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, SerdeError> {
         self.open_variant(name, variant)?
             .fixed(Tag::Sequence, &[])?;
         Ok(self)
     }
 
-    fn serialize_map(self, _: Option<usize>) -> Result<Self, Error> {
+    fn serialize_map(self, _: Option<usize>) -> Result<Self, SerdeError> {
         self.open(Level::Unnamed, Tag::Map)
     }
 
-    fn serialize_struct(self, name: &'static str, _: usize) -> Result<Self, Error> {
+    fn serialize_struct(self, name: &'static str, _: usize) -> Result<Self, SerdeError> {
         self.open(Level::Named(name), Tag::Map)
     }
 
@@ -176,7 +178,7 @@ impl Serializer for &mut Writer<'_, '_> {
         _: u32,
         variant: &str,
         _: usize,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, SerdeError> {
         self.open_variant(name, variant)?.fixed(Tag::Map, &[])?;
         Ok(self)
     }
@@ -187,7 +189,7 @@ macro_rules! compounds {
     ($($name:ident $levels:literal $($method:ident($($key:ident)?))*,)*) => {$(
         impl ser::$name for &mut Writer<'_, '_> {
             type Ok = ();
-            type Error = Error;
+            type Error = SerdeError;
 
             $(fn $method<T: Serialize + ?Sized>(&mut self, $($key: &'static str,)? value: &T) -> Written {
                 $(self.serialize_str($key)?;)?

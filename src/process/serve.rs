@@ -1,15 +1,44 @@
 //! The worker's main loop, and the two ways into it.
 
-use super::link::Link;
-use super::sender::{give_up, FrameSender};
-use super::{panic, watchdog};
-use crate::process::channel::frame::FrameKind;
-use crate::process::channel::handshake;
+use once_cell::race::OnceBox;
+
+use crate::process::channel::frame::MessageKind;
+use crate::process::channel::handshake::{self, WorkerConfig};
 use crate::process::channel::marker::WorkerMarker;
+use crate::process::child::link::Link;
+use crate::process::child::sender::{give_up, FrameSender};
+use crate::process::child::{panic, stdout, watchdog};
+use crate::process::cleanup;
 use crate::process::registry::{declarations, fingerprint, Declaration};
 use crate::sys::process::current;
 use crate::sys::process::memory_limit::limit_memory;
 use crate::sys::process::socket::Socket;
+
+/// Set in a worker to which its parent gave a number.
+static NUMBER: OnceBox<usize> = OnceBox::new();
+
+/// In an invoker's worker, on any thread, that worker's number. Elsewhere `None`, also in
+/// [inline](crate::invoke::InvokerBuilder::inline) mode.
+///
+/// No two workers of an invoker have the same number, and one that replaces another takes over its
+/// number. The workers of a [`call_many`](crate::invoke::Invoker::call_many) over `n` workers have
+/// numbers below `n`. A single call goes to the idle worker with the lowest number, or to a new
+/// worker 0.
+///
+/// ```
+/// use forkpool::invoke::{worker_number, Invoker};
+///
+/// forkpool::timed_fn! {
+///     fn who() -> Result<usize, ()> { worker_number().ok_or(()) }
+/// }
+///
+/// assert_eq!(Invoker::new().call(who, &(), None)?.value, 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use]
+pub fn worker_number() -> Option<usize> {
+    NUMBER.get().copied()
+}
 
 /// If a [`Launcher`](crate::invoke::Launcher) started this process, serves its parent's calls and
 /// never returns. Otherwise it does nothing.
@@ -63,28 +92,36 @@ fn serve(marker: WorkerMarker) {
 
 fn run(sender: &'static FrameSender, fingerprint: u64) {
     let mut link = Link::new(sender);
-    let greet = || sender.send(FrameKind::Hello, &handshake::hello(fingerprint, None), &[]);
-    let mut hello = link.expect(FrameKind::Hello).body;
+    let greet = || sender.send(MessageKind::Hello, &handshake::hello(fingerprint), &[]);
+    let mut hello = link.expect(MessageKind::Hello).body;
     if !handshake::is_from(fingerprint, &mut hello) {
         let _ = greet();
         give_up("the parent is another build");
     }
-    let config = handshake::read_config(hello).unwrap_or_else(|error| give_up(error));
+    let config: WorkerConfig = hello.finish().unwrap_or_else(|error| give_up(error));
     if let Err(error) = watchdog::start(sender, config.parent_pid) {
         give_up(format_args!(
             "cannot start the thread that watches the parent: {error}"
         ));
     }
-    if config.memory_limit < u64::MAX {
-        if let Err(error) = limit_memory(config.memory_limit) {
-            give_up(format_args!("cannot set the memory limit: {error}"));
+    if let Some(Err(error)) = config.memory_limit.map(limit_memory) {
+        give_up(format_args!("cannot set the memory limit: {error}"));
+    }
+    if !config.grace_period.is_zero() {
+        if let Err(error) =
+            cleanup::run_all_on_sigterm(config.grace_period, stdout::flush_or_give_up)
+        {
+            give_up(error);
         }
+    }
+    if let Some(number) = config.number {
+        NUMBER.get_or_init(|| Box::new(number));
     }
     greet().unwrap_or_else(|error| give_up(error));
     link.configure(config.message_limit, config.log_level);
 
     loop {
-        let mut call = link.expect(FrameKind::Call);
+        let mut call = link.expect(MessageKind::Call);
         let id = call
             .body
             .get::<u64>()

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-use crate::process::channel::frame::{Header, MAX_TRANSFER};
+use crate::process::channel::frame::{FrameHeader, MAX_TRANSFER};
 use crate::process::channel::writer::FrameWriter;
 use crate::process::error::{is_hang_up, MessageError};
 use crate::process::wire::{reserve, Encoder};
@@ -43,7 +43,7 @@ impl SendQueue {
     pub(crate) fn push(
         &mut self,
         socket: &Socket,
-        header: Header,
+        header: FrameHeader,
         body: &Encoder<'_>,
         descriptors: &[BorrowedFd<'_>],
         mut decide: impl FnMut() -> Remainder,
