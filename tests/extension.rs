@@ -2,6 +2,8 @@
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
+#[path = "support/late_allocator.rs"]
+mod late_allocator;
 mod support;
 
 use std::collections::HashSet;
@@ -125,6 +127,18 @@ isolated! {
             has_forked.store(true, SeqCst);
         });
         assert_eq!(workers.into_inner().unwrap().len(), 3);
+    }
+
+    fn a_fork_goes_on_if_a_worker_needs_a_lock_that_a_later_handler_holds() {
+        late_allocator::load();
+        let pool = Pool::new(3).unwrap();
+        let allocate = || assert_width(3, |task| pool.parallelize_1d(16, |_| {
+            late_allocator::allocate();
+            task();
+        }));
+        allocate();
+        in_child(|| (allocate(), in_child(allocate)).0);
+        allocate();
     }
 
     fn loops_and_drops_may_race_with_forks() {

@@ -92,7 +92,7 @@ extern "C" fn at_load() {
 
 extern "C" fn prepare() {
     counts::fork_begins();
-    HANDLERS.iter().for_each(|handlers| (handlers.prepare)());
+    sys::thread::with_bounded_joins(|| HANDLERS.iter().for_each(|handlers| (handlers.prepare)()));
     sys::thread::before_fork();
 }
 

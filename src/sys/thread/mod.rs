@@ -5,6 +5,8 @@
 
 #[cfg(unix)]
 mod gate;
+#[cfg(unix)]
+mod join_limit;
 #[cfg(not(unix))]
 mod no_signals;
 mod options;
@@ -17,17 +19,22 @@ pub(super) mod stack;
 #[cfg(unix)]
 mod unix;
 
-#[cfg(target_os = "linux")]
-pub(crate) use super::origin::is_original_process;
 pub(crate) use options::Options;
 #[cfg(unix)]
 pub(crate) use {
     gate::{after_fork_in_child, after_fork_in_parent, before_fork},
+    join_limit::with_bounded_joins,
     signals::*,
     unix::*,
 };
 #[cfg(not(unix))]
 pub(crate) use {no_signals::SignalMask, portable::*};
+
+/// Only Unix has forks, so no join needs a limit.
+#[cfg(not(unix))]
+pub(crate) fn with_bounded_joins(body: impl FnOnce()) {
+    body();
+}
 
 /// The stack size for a worker that was given none: no less than std's threads, or those of a C
 /// program, would get from the user's settings.

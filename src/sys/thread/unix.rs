@@ -10,7 +10,7 @@ use std::ffi::c_void;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::os::unix::thread::JoinHandleExt;
 use std::panic::{catch_unwind, AssertUnwindSafe};
-use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::{io, ptr};
 
@@ -42,10 +42,10 @@ pub(crate) fn at_load() {
 #[derive(Debug)]
 pub(crate) struct Thread(Handle);
 
-/// Either kind of thread returns its id in the kernel.
+/// Either kind of thread leaves its id in the kernel for whoever joins it.
 #[derive(Debug)]
 enum Handle {
-    Std(std::thread::JoinHandle<usize>),
+    Std(std::thread::JoinHandle<()>, Arc<AtomicUsize>),
     Pthread(Pthread),
 }
 
@@ -82,7 +82,7 @@ pub(crate) fn spawn_worker(
     };
     let thread = create(&options.signal_mask, || {
         match Pass::to_start().filter(|_| suits_std()) {
-            Some(pass) => spawn_from_std(name, size, start, pass).map(Handle::Std),
+            Some(pass) => spawn_from_std(name, size, start, pass),
             None => Pthread::spawn(size, start).map(Handle::Pthread),
         }
     })?;
@@ -112,7 +112,13 @@ impl Thread {
             return;
         }
         let id = match self.0 {
-            Handle::Std(handle) => handle.join().ok(),
+            // std has no join with a limit. Relaxed: a join orders the store before these loads.
+            #[cfg(all(target_os = "linux", not(miri)))]
+            Handle::Std(handle, id) if super::join_limit::time_left().is_some() => {
+                let thread = Pthread(handle.into_pthread_t() as libc::pthread_t);
+                thread.join().map(|_| id.load(Relaxed))
+            }
+            Handle::Std(handle, id) => handle.join().ok().map(|()| id.load(Relaxed)),
             Handle::Pthread(handle) => handle.join(),
         };
         id.into_iter().for_each(os::await_removal);
@@ -120,7 +126,7 @@ impl Thread {
 
     fn as_pthread(&self) -> libc::pthread_t {
         match &self.0 {
-            Handle::Std(handle) => handle.as_pthread_t() as libc::pthread_t,
+            Handle::Std(handle, _) => handle.as_pthread_t() as libc::pthread_t,
             Handle::Pthread(handle) => handle.0,
         }
     }
@@ -174,7 +180,7 @@ fn spawn_from_std(
     stack_size: usize,
     mut start: Start,
     starting: Pass,
-) -> io::Result<std::thread::JoinHandle<usize>> {
+) -> io::Result<Handle> {
     thread_local! {
         /// Thread-local destructors run after std's tear-down, the newest first.
         static ENDING: Cell<Option<Pass>> = const { Cell::new(None) };
@@ -183,12 +189,14 @@ fn spawn_from_std(
     if let Some(name) = name.and_then(|name| name.split('\0').next()) {
         builder = builder.name(name.to_owned());
     }
-    builder.spawn(move || {
+    let id = Arc::new(AtomicUsize::new(0));
+    let own_id = id.clone();
+    let handle = builder.spawn(move || {
         drop(starting);
-        let id = start.run();
+        own_id.store(start.run(), Relaxed);
         ENDING.set(Pass::to_end());
-        id
-    })
+    })?;
+    Ok(Handle::Std(handle, id))
 }
 
 /// A thread from `pthread_create`.
@@ -229,6 +237,20 @@ impl Pthread {
 
     fn join(self) -> Option<usize> {
         let mut id = ptr::null_mut();
+        #[cfg(all(target_os = "linux", not(miri)))]
+        if let Some(left) = super::join_limit::time_left() {
+            let end = (std::time::SystemTime::now() + left).duration_since(std::time::UNIX_EPOCH);
+            let end = end.unwrap_or_default();
+            // SAFETY: zeros are a valid time.
+            let mut time: libc::timespec = unsafe { std::mem::zeroed() };
+            (time.tv_sec, time.tv_nsec) = (end.as_secs() as _, end.subsec_nanos() as _);
+            // SAFETY: the handle is live. It stays so if the join fails, and the drop detaches it.
+            if unsafe { libc::pthread_timedjoin_np(self.0, &mut id, &time) } != 0 {
+                return None;
+            }
+            std::mem::forget(self);
+            return Some(id as usize);
+        }
         // SAFETY: the handle is live, and is not used again.
         let error = unsafe { libc::pthread_join(ManuallyDrop::new(self).0, &mut id) };
         (error == 0).then_some(id as usize)
@@ -250,6 +272,9 @@ fn shorten(name: &str) -> [u8; 16] {
     bytes
 }
 
+#[cfg(all(target_os = "linux", target_env = "gnu", not(loom)))]
+pub(crate) use os::await_removal;
+
 #[cfg(all(target_os = "linux", not(miri)))]
 mod os {
     use std::time::{Duration, Instant};
@@ -269,11 +294,12 @@ mod os {
 
     /// `pthread_join` returns a little before the kernel takes the thread out of `/proc`, where a
     /// host such as Python counts threads before it forks.
-    pub(super) fn await_removal(id: usize) {
+    pub(crate) fn await_removal(id: usize) {
         let started = Instant::now();
+        let limit = crate::sys::thread::join_limit::time_left().unwrap_or(LONGEST_REMOVAL);
         // SAFETY: signal 0 only asks whether the thread exists.
         while unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), id, 0) } == 0
-            && started.elapsed() < LONGEST_REMOVAL
+            && started.elapsed() < limit
         {
             std::thread::yield_now();
         }
@@ -294,5 +320,5 @@ mod os {
         0
     }
 
-    pub(super) fn await_removal(_id: usize) {}
+    pub(crate) fn await_removal(_id: usize) {}
 }
