@@ -2,14 +2,16 @@
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 #![allow(unsafe_code)]
 
+#[path = "support/late_allocator.rs"]
+mod late_allocator;
 mod support;
 
 use std::ffi::{c_int, c_uint, c_void, CStr, CString};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use forkpool::openmp::{is_enabled, pause_before_fork, unpausable};
-use support::{fork, fork_capturing, in_child, isolated, wait_until, Ending};
+use forkpool::openmp::{is_enabled, pause_before_fork, pause_now, unpausable};
+use support::{fork, fork_capturing, in_child, isolated, thread_ids, wait_until, Ending};
 
 const THREADS: usize = 3;
 
@@ -78,6 +80,33 @@ impl Gomp {
         // SAFETY: that is its type, where the second argument is passed on to the first.
         let parallel: Parallel<F> = unsafe { self.function(c"GOMP_parallel") };
         parallel(call, &body, 0, 0);
+    }
+
+    /// Runs an empty `target nowait` region on the host, which leaves this thread with a team.
+    fn target_nowait(self) {
+        extern "C" fn body(_: usize) {}
+        const ON_HOST: c_int = -2;
+        const NOWAIT: c_uint = 1;
+        type Target = extern "C" fn(
+            c_int,
+            extern "C" fn(usize),
+            usize,
+            usize,
+            usize,
+            usize,
+            c_uint,
+            usize,
+            &usize,
+        );
+        // SAFETY: those are their types, with numbers for the pointers that are null.
+        let (target, wait): (Target, extern "C" fn()) = unsafe {
+            (
+                self.function(c"GOMP_target_ext"),
+                self.function(c"GOMP_taskwait"),
+            )
+        };
+        target(ON_HOST, body, 0, 0, 0, 0, NOWAIT, 0, &0);
+        wait();
     }
 
     fn width(self) -> usize {
@@ -201,6 +230,59 @@ isolated! {
         });
         assert!(printed.contains("inside one of its parallel regions"), "{printed}");
         assert!(printed.contains("may have lost its threads"), "{printed}");
+    }
+
+    fn a_team_outside_a_region_is_left_unpaused_and_named_once_it_has_threads() {
+        let printed = printed_by(|| {
+            pause_before_fork().unwrap();
+            let gomp = Gomp::system();
+            // Each process runs only one region after it has the team. libgomp then frees the
+            // barrier that the threads are leaving, so even without us a second region can hang.
+            in_child(|| {
+                gomp.target_nowait();
+                assert!(unpausable().is_empty());
+                in_child(|| assert_eq!(gomp.width(), THREADS));
+            });
+            gomp.width();
+            gomp.target_nowait();
+            in_child(|| ());
+            in_child(|| ());
+            assert_eq!(gomp.width(), THREADS);
+        });
+        assert_eq!(printed.matches("outside a parallel region").count(), 1, "{printed}");
+    }
+
+    fn a_fork_goes_on_if_the_threads_need_a_lock_that_a_later_handler_holds() {
+        pause_before_fork().unwrap();
+        late_allocator::load();
+        let gomp = Gomp::system();
+        gomp.parallel(late_allocator::allocate);
+        gomp.assert_wide_in_descendants(1);
+    }
+
+    fn pausing_by_hand_ends_the_threads_and_takes_over_the_naming() {
+        let printed = printed_by(|| {
+            let threads = || thread_ids().len();
+            let gomp = Gomp::system();
+            pause_before_fork().unwrap();
+            gomp.width();
+            assert!(threads() == THREADS && pause_now().is_empty());
+            wait_until("the threads ended", || threads() == 1);
+            Gomp::vendored(true);
+            assert_eq!(pause_now().len(), 1);
+            gomp.assert_wide_in_descendants(1);
+        });
+        assert_eq!(printed, "");
+    }
+
+    fn a_copy_that_binds_its_threads_but_never_ran_has_lost_none() {
+        std::env::set_var("OMP_PROC_BIND", "true");
+        let gomp = Gomp::system();
+        let printed = printed_by(|| {
+            pause_before_fork().unwrap();
+            gomp.assert_wide_in_descendants(2);
+        });
+        assert_eq!(printed, "");
     }
 
     fn turning_it_on_in_a_child_never_waits_for_threads_that_were_lost() {

@@ -50,7 +50,7 @@ void forkpool_set_thread_limit(size_t threads);
 
 /* Makes each later fork() first join the threads of every handle that has no call in progress, for
  * a host that warns when it forks with threads. The next call starts them again. Threads that were
- * running before this call are not covered. */
+ * running before this call are not covered. A fork waits at most half a second for them. */
 void forkpool_stop_idle_threads_before_fork(void);
 
 /* If enabled is not 0, a call with one item, or on a handle of one thread, takes no lock, as in the
@@ -66,6 +66,12 @@ int forkpool_openmp_pause_before_fork(void);
 
 /* 1 if that has been done, in this process or before it was forked; otherwise 0. */
 int forkpool_openmp_is_enabled(void);
+
+/* Once that is so, pauses every copy now, for this thread. Called just before fork(), it has the
+ * threads end before any library's fork handler holds a lock that they need. Otherwise such a fork
+ * waits half a second, and goes on. Returns the number of copies that cannot be paused; later forks
+ * do not name those on standard error. */
+size_t forkpool_openmp_pause_now(void);
 
 /* Calls report for each loaded libgomp that could not be paused if this thread forked now, and
  * returns their number. The message gives the path, the cause and the remedy. Both strings last

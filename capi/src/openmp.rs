@@ -17,6 +17,11 @@ extern "C" fn forkpool_openmp_pause_before_fork() -> c_int {
 }
 
 #[no_mangle]
+extern "C" fn forkpool_openmp_pause_now() -> usize {
+    no_unwind(|| openmp::pause_now().len())
+}
+
+#[no_mangle]
 extern "C" fn forkpool_openmp_is_enabled() -> c_int {
     openmp::is_enabled().into()
 }

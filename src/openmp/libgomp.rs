@@ -1,38 +1,28 @@
-//! The loaded copies of libgomp, and how to pause one.
-#![allow(unsafe_code)]
+//! The loaded copies of libgomp, and whether each may be paused.
 
-use std::ffi::{c_int, c_void, CString, OsStr};
+use std::ffi::{CString, OsStr};
 use std::io;
-use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
-use super::thread_storage::ThreadStorage;
-use super::unpausable::Cause;
+use super::unpausable::{Cause, Unpausable};
 use crate::fork::chain::{Chain, Linked};
-use crate::sys::library::{file_name, mapped_files, Library};
-
-/// `omp_pause_soft`, which keeps the limits that the user has set.
-const PAUSE_SOFT: c_int = 1;
-
-type Getter = unsafe extern "C" fn() -> c_int;
-type Setter = unsafe extern "C" fn(c_int);
-type Pause = unsafe extern "C" fn(c_int) -> c_int;
+use crate::sys::gomp::{is_pausable_copy_global, Gomp};
+use crate::sys::identity::is_main_thread;
+use crate::sys::library::{file_name, mapped_code_size, mapped_files};
 
 /// Each copy is looked up once and then stays loaded, so most forks do not enter the loader.
 static COPIES: Chain<Libgomp> = Chain::new();
 
 pub(super) struct Libgomp {
     path: CString,
-    pause: Option<Pause>,
-    get_level: Option<Getter>,
-    dynamic: Option<(Getter, Setter)>,
-    thread_storage: Option<ThreadStorage>,
+    gomp: Gomp,
     // Both are Relaxed: they publish nothing.
     /// Whether the main thread may have a pool whose threads were left behind in a fork.
     may_have_lost_threads: AtomicBool,
-    /// One bit for each `Cause` that has been written to standard error.
+    /// One bit for each `Cause` that the user has been told of.
     reported: AtomicU8,
     rest: Chain<Self>,
 }
@@ -51,95 +41,83 @@ pub(super) fn known() -> impl Iterator<Item = &'static Libgomp> {
 /// Adds the copies that were loaded since the last search. Threads that race may add one twice,
 /// which only pauses it twice.
 pub(super) fn find_new() -> io::Result<()> {
+    // A search takes milliseconds in a large process, so it is skipped until more code is mapped.
+    static SEARCHED_AT: AtomicUsize = AtomicUsize::new(0);
+    let code_size = mapped_code_size();
+    // Acquire: pairs with the store below, so that what that search found is seen.
+    if code_size == Some(SEARCHED_AT.load(Acquire)) {
+        return Ok(());
+    }
     for path in mapped_files(&["libgomp"])? {
         let is_plugin = file_name(path.to_bytes()).starts_with(b"libgomp-plugin");
-        if !is_plugin && known().all(|copy| copy.path != path) {
-            if let Some(copy) = Libgomp::open(path) {
-                COPIES.add(Box::leak(Box::new(copy)));
-            }
+        if is_plugin || known().any(|copy| copy.path == path) {
+            continue;
+        }
+        if let Some(gomp) = Gomp::open(&path) {
+            COPIES.add(Box::leak(Box::new(Libgomp {
+                path,
+                gomp,
+                may_have_lost_threads: AtomicBool::new(false),
+                reported: AtomicU8::new(0),
+                rest: Chain::new(),
+            })));
         }
     }
+    SEARCHED_AT.store(code_size.unwrap_or(0), Release);
     Ok(())
 }
 
 impl Libgomp {
-    fn open(path: CString) -> Option<Self> {
-        // If the file has been replaced since it was loaded, only the soname finds the library. A
-        // wheel's copy has its file name for that, and the system's lacks the minor versions.
-        let name = file_name(path.to_bytes());
-        let names = [
-            path.to_bytes(),
-            name,
-            name.strip_suffix(b".0.0").unwrap_or(name),
-        ];
-        let find = |name| Library::if_loaded(&CString::new(name).ok()?);
-        let library = ManuallyDrop::new(names.into_iter().find_map(find)?);
-        // SAFETY: the library is never closed, and the types are the OpenMP specification's. LLVM's
-        // function is not called.
-        let (pause, get_level, get_dynamic, set_dynamic, llvm_entry) = unsafe {
-            (
-                library.function(c"omp_pause_resource_all"),
-                library.function::<Getter>(c"omp_get_level"),
-                library.function(c"omp_get_dynamic"),
-                library.function(c"omp_set_dynamic"),
-                library.function::<Getter>(c"__kmpc_fork_call"),
-            )
-        };
-        // SAFETY: the function is the library's, which is never closed.
-        let storage = |code| unsafe { ThreadStorage::of(&library, code as *const c_void) };
-        // LLVM's runtime is sometimes installed under libgomp's name.
-        llvm_entry.is_none().then(|| Self {
-            path,
-            pause,
-            get_level,
-            dynamic: get_dynamic.zip(set_dynamic),
-            thread_storage: get_level.and_then(storage),
-            may_have_lost_threads: AtomicBool::new(false),
-            reported: AtomicU8::new(0),
-            rest: Chain::new(),
-        })
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        Path::new(OsStr::from_bytes(self.path.to_bytes()))
-    }
-
-    /// Joins this thread's idle OpenMP threads, if it has any.
+    /// Ends this thread's idle OpenMP threads, if it has any.
     pub(super) fn pause(&self) -> Result<(), Cause> {
         if let Some(cause) = self.obstacle() {
             return Err(cause);
         }
-        if let Some(pause) = self.pause {
-            // SAFETY: any thread may call it outside a region. It fails only inside one.
-            unsafe { pause(PAUSE_SOFT) };
+        if self.may_have_workers() {
+            self.gomp.pause();
         }
         Ok(())
     }
 
     /// Why this copy would be left unpaused, to a child's harm, if this thread forked now.
     pub(super) fn obstacle(&self) -> Option<Cause> {
-        if self.pause.is_none() {
-            // A newer copy in the global scope takes the calls of libraries that load after it.
-            return (!is_newer_copy_global() || self.may_have_pool()).then_some(Cause::TooOld);
+        if !self.gomp.can_pause() {
+            let is_unused = !self.may_have_workers() && is_pausable_copy_global();
+            return (!is_unused).then_some(Cause::TooOld);
         }
-        if self.is_inside_region() {
+        if self.gomp.is_inside_region() {
             return Some(Cause::InsideRegion);
         }
         let is_suspect = self.may_have_lost_threads.load(Relaxed) && is_main_thread();
-        (is_suspect && self.may_have_pool()).then_some(Cause::LostThreads)
+        if !self.may_have_workers() {
+            // Whatever threads it starts from now on are this process's own.
+            self.may_have_lost_threads.fetch_xor(is_suspect, Relaxed);
+            return None;
+        }
+        if is_suspect {
+            return Some(Cause::LostThreads);
+        }
+        (self.gomp.has_team_outside_region()).then_some(Cause::TeamOutsideRegion)
+    }
+
+    pub(super) fn describe(&self, cause: Cause) -> Unpausable {
+        Unpausable::new(Path::new(OsStr::from_bytes(self.path.to_bytes())), cause)
     }
 
     /// Records that this process was forked while pausing was off. A child's main thread is the
     /// one that forked, so only that one can have inherited a pool, and only it can look.
     pub(super) fn note_unpaused_fork(&self) {
-        let is_suspect = !is_main_thread() || self.may_have_pool();
+        let is_suspect = !is_main_thread() || self.may_have_workers();
         self.may_have_lost_threads.store(is_suspect, Relaxed);
     }
 
     /// Records whether the fork that made this process left a pool without its threads.
     pub(super) fn after_fork_in_child(&self) {
-        let was_unpaused = self.may_have_lost_threads.load(Relaxed) || self.is_inside_region();
-        let is_suspect = was_unpaused && self.may_have_pool();
+        let is_suspect = self.gomp.has_workers().unwrap_or_else(|| {
+            self.may_have_lost_threads.load(Relaxed)
+                || self.gomp.is_inside_region()
+                || self.gomp.has_team_outside_region()
+        });
         self.may_have_lost_threads.store(is_suspect, Relaxed);
     }
 
@@ -148,31 +126,7 @@ impl Libgomp {
         self.reported.fetch_or(bit, Relaxed) & bit == 0
     }
 
-    fn is_inside_region(&self) -> bool {
-        // SAFETY: any thread may call it at any time.
-        self.get_level.is_some_and(|level| unsafe { level() } > 0)
+    fn may_have_workers(&self) -> bool {
+        self.gomp.has_workers() != Some(false)
     }
-
-    /// False only if this thread surely has no pool of threads in this copy.
-    ///
-    /// No function tells that. But all that libgomp knows of a thread is in thread-local storage,
-    /// which starts as zeros. Setting a control variable fills one word, and a pool takes another.
-    fn may_have_pool(&self) -> bool {
-        let (Some((get, set)), Some(storage)) = (self.dynamic, &self.thread_storage) else {
-            return true;
-        };
-        // SAFETY: any thread may call them at any time. The value stays as it was.
-        unsafe { set(get()) };
-        storage.nonzero_words() != 1
-    }
-}
-
-fn is_newer_copy_global() -> bool {
-    // SAFETY: the name is a C string.
-    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"omp_pause_resource_all".as_ptr()) }.is_null()
-}
-
-fn is_main_thread() -> bool {
-    // SAFETY: neither call takes a pointer.
-    unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() }
 }

@@ -18,7 +18,6 @@
 //! themselves, and are left alone.
 
 mod libgomp;
-mod thread_storage;
 mod unpausable;
 
 use std::io;
@@ -28,7 +27,6 @@ use crate::fork::hooks::Handlers;
 use crate::fork::Generation;
 use crate::sys;
 use libgomp::Libgomp;
-use unpausable::Cause;
 
 pub use unpausable::Unpausable;
 
@@ -43,6 +41,15 @@ static HANDLERS: Handlers = Handlers::new(before_fork, || (), in_child);
 /// in the parent too. A fork never waits for another thread's parallel region, so a `critical`
 /// section that such a region holds stays locked in the child.
 ///
+/// A fork waits at most half a second for the threads to end. It takes that long if they need a
+/// lock that the fork handler of a library which loaded later holds; [`pause_now`] avoids that. The
+/// limit, and the check for a team outside a region, need x86-64 or aarch64. The limit also needs
+/// glibc and `process_vm_readv`.
+///
+/// The first fork after a copy is loaded enters the dynamic loader, as every fork does while a copy
+/// is too old and unused. Before glibc 2.36, that can deadlock with another thread's loading of a
+/// library that registers a fork handler. A fork with no free file descriptor finds no new copy.
+///
 /// A fork that meets an [`Unpausable`] copy writes a line about it to standard error, once.
 ///
 /// # Errors
@@ -53,7 +60,7 @@ pub fn pause_before_fork() -> io::Result<()> {
         return Ok(());
     }
     libgomp::find_new()?;
-    if is_forked_child() {
+    if sys::identity::is_forked_child() {
         libgomp::known().for_each(Libgomp::note_unpaused_fork);
     }
     sys::pin_library();
@@ -71,11 +78,36 @@ pub fn is_enabled() -> bool {
 pub fn unpausable() -> Vec<Unpausable> {
     // If the search fails, the copies that were found earlier are the best answer.
     let _ = libgomp::find_new();
-    let describe = |copy: &Libgomp| Some(Unpausable::new(copy.path(), copy.obstacle()?));
+    let describe = |copy: &Libgomp| Some(copy.describe(copy.obstacle()?));
     libgomp::known().filter_map(describe).collect()
 }
 
+/// Pauses every loaded copy of libgomp now, for this thread, and returns those that it cannot.
+///
+/// Call it just before a fork, to have the threads end before any library's fork handler has taken
+/// its locks. It waits for them as [`pause_before_fork`] does. What it returns is never written to
+/// standard error by a later fork.
+///
+/// It does nothing until [`pause_before_fork`] has been called, which keeps track of the threads
+/// that forks have lost.
+pub fn pause_now() -> Vec<Unpausable> {
+    let mut unpaused = Vec::new();
+    if is_enabled() {
+        sys::thread::with_bounded_joins(|| pause_all(|copy, _| unpaused.push(copy)));
+    }
+    unpaused
+}
+
 fn before_fork() {
+    pause_all(|copy, is_news| {
+        if is_news {
+            sys::write_stderr(format!("forkpool: {copy}\n").as_bytes());
+        }
+    });
+}
+
+/// `report` gets each copy that cannot be paused, and whether that is the first time.
+fn pause_all(mut report: impl FnMut(Unpausable, bool)) {
     if Generation::current().is_raw() {
         return;
     }
@@ -83,33 +115,11 @@ fn before_fork() {
     let _ = libgomp::find_new();
     for copy in libgomp::known() {
         if let Err(cause) = copy.pause() {
-            warn_once(copy, cause);
+            report(copy.describe(cause), copy.is_first_report(cause));
         }
-    }
-}
-
-fn warn_once(copy: &Libgomp, cause: Cause) {
-    if copy.is_first_report(cause) {
-        let line = format!("forkpool: {}\n", Unpausable::new(copy.path(), cause));
-        sys::write_stderr(line.as_bytes());
     }
 }
 
 fn in_child() {
     libgomp::known().for_each(Libgomp::after_fork_in_child);
-}
-
-/// Whether this process came from a fork that no `exec` followed. Linux knows even if this
-/// crate was loaded only afterwards, but gVisor does not.
-fn is_forked_child() -> bool {
-    const PF_FORKNOEXEC: u64 = 0x40;
-    if !sys::thread::is_original_process() {
-        return true;
-    }
-    let stat = std::fs::read("/proc/self/stat").unwrap_or_default();
-    // The flags are the seventh field after the command's name, which is in parentheses.
-    let flags = String::from_utf8_lossy(&stat)
-        .rsplit_once(')')
-        .and_then(|(_, fields)| fields.split_whitespace().nth(6)?.parse::<u64>().ok());
-    flags.is_some_and(|flags| flags & PF_FORKNOEXEC != 0)
 }

@@ -20,6 +20,8 @@ pub(super) enum Cause {
     InsideRegion,
     /// Its threads may have been lost in an earlier fork. A pause would wait for them for ever.
     LostThreads,
+    /// The forking thread has a team outside any region. A pause would free what that team uses.
+    TeamOutsideRegion,
 }
 
 impl Unpausable {
@@ -49,6 +51,10 @@ impl fmt::Display for Unpausable {
             Cause::LostThreads => (
                 "it may have lost its threads when this process was itself forked",
                 "Turn pausing on in the first process, before it forks",
+            ),
+            Cause::TeamOutsideRegion => (
+                "this thread has run a task reduction or a target nowait outside a parallel region",
+                "Run that construct inside a region, or fork from another thread",
             ),
         };
         write!(

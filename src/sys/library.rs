@@ -87,6 +87,16 @@ pub(crate) fn mapped_files(prefixes: &[&str]) -> std::io::Result<Vec<std::ffi::C
     Ok(paths)
 }
 
+/// The KiB of shared libraries' code that are mapped, which changes when one is loaded. Some
+/// sandboxes do not tell.
+#[cfg(target_os = "linux")]
+pub(crate) fn mapped_code_size() -> Option<usize> {
+    let status = std::fs::read("/proc/thread-self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let size = status.split_once("\nVmLib:")?.1.split_whitespace().next()?;
+    size.parse().ok().filter(|&size| size != 0)
+}
+
 #[cfg(target_os = "linux")]
 pub(crate) fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
@@ -105,9 +115,27 @@ impl Library {
         std::ptr::NonNull::new(handle).map(Self)
     }
 
-    /// The handle that `dlopen` gave.
-    pub(crate) fn handle(&self) -> *mut libc::c_void {
-        self.0.as_ptr()
+    /// Whether the library, or one that it needs, defines this symbol.
+    pub(crate) fn has(&self, name: &std::ffi::CStr) -> bool {
+        // SAFETY: any address is a valid raw pointer.
+        unsafe { self.function::<*const libc::c_void>(name) }.is_some()
+    }
+
+    /// The number by which `__tls_get_addr` knows the library, if it has thread-local storage.
+    pub(crate) fn thread_storage_module(&self) -> Option<usize> {
+        const RTLD_DI_TLS_MODID: libc::c_int = 9;
+        extern "C" {
+            fn dlinfo(
+                handle: *mut libc::c_void,
+                request: libc::c_int,
+                answer: *mut libc::c_void,
+            ) -> libc::c_int;
+        }
+        let mut module = 0_usize;
+        let answer = std::ptr::from_mut(&mut module).cast();
+        // SAFETY: the handle is open, and this request writes one `size_t` or fails.
+        unsafe { dlinfo(self.0.as_ptr(), RTLD_DI_TLS_MODID, answer) };
+        (module != 0).then_some(module)
     }
 
     /// The library's function of this name.

@@ -11,6 +11,10 @@ pub(crate) mod float;
 pub(crate) mod fork;
 #[cfg(target_os = "linux")]
 pub(crate) mod futex;
+#[cfg(all(target_os = "linux", not(loom)))]
+pub(crate) mod gomp;
+#[cfg(all(target_os = "linux", not(loom)))]
+pub(crate) mod identity;
 #[cfg(target_os = "linux")]
 pub(crate) mod mounts;
 #[cfg(unix)]
