@@ -12,6 +12,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 from setuptools.command.sdist import sdist
 from setuptools.errors import CompileError, PlatformError
 
@@ -45,6 +46,14 @@ class BuildWithCargo(build_ext):
         shutil.copy(built, destination)
 
 
+class BuildWithStartUpFile(build_py):
+    def run(self) -> None:
+        super().run()
+        # Python reads it only from the top of site-packages, where no package's data can go.
+        self.mkpath(self.build_lib)
+        self.copy_file("src/forkpool.pth", os.path.join(self.build_lib, "forkpool.pth"))
+
+
 class WheelForAnyPython(bdist_wheel):
     def get_tag(self) -> tuple[str, str, str]:
         return "py3", "none", super().get_tag()[2]
@@ -65,6 +74,7 @@ setup(
     cmdclass={
         "bdist_wheel": WheelForAnyPython,
         "build_ext": BuildWithCargo,
+        "build_py": BuildWithStartUpFile,
         "sdist": ArchiveWithRust,
     },
 )

@@ -12,15 +12,17 @@ use crate::pool;
 /// It covers every pool of this copy of the crate, also those of our `rayon-core`:
 ///
 /// - The default thread count follows `OMP_NUM_THREADS`, unless `FORKPOOL_NUM_THREADS` gives one.
-///   Of a list such as `4,2`, the first number counts.
+///   Of a list such as `4,2`, the first number counts. A value that is not from 1 to 4,096 is
+///   ignored.
 /// - Once the Python package `forkpool` is imported, `threadpoolctl` lists the extension and can
 ///   limit it.
 /// - Idle threads are joined before each fork, so Python has no cause to warn about them. The
-///   next loop starts them again. A pool that is running a loop is not waited for. The threads of
-///   a `rayon-core` pool are not joined: they last as long as their pool.
+///   next loop starts them again. A pool that is running a loop is not waited for, and a thread
+///   whose destructors block, as on the GIL, for at most half a second. The threads of a
+///   `rayon-core` pool are not joined: they last as long as their pool.
 ///
 /// It exports four C functions, whose names start with `forkpool_extension_`. See
-/// [the manual](crate::guide::python).
+/// [the manual](crate::guide::python_extensions).
 #[macro_export]
 macro_rules! python_extension {
     () => {

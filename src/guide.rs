@@ -46,8 +46,10 @@ pages! {
     loader = "loader.md" if all(target_os = "linux", feature = "loader");
     /// The replacement for `libpthreadpool`.
     c_library = "c-library.md";
-    /// Forks under Python, GNU OpenMP, and writing an extension.
+    /// Forks under Python, and GNU OpenMP.
     python = "python.md";
+    /// Writing a Python extension.
+    python_extensions = "python-extensions.md";
     /// Making unchanged rayon programs fork-safe.
     rayon = "rayon.md";
     /// What was run where.

@@ -35,7 +35,7 @@ def run(tmp_path):
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("OMP_", "FORKPOOL_", "PYTHONDONTWRITEBYTECODE"))
+            if not name.startswith(("OMP_", "KMP_", "FORKPOOL_", "PYTHONDONTWRITEBYTECODE"))
         }
         with subprocess.Popen(
             [sys.executable, *arguments],
@@ -77,3 +77,17 @@ def build(tmp_path):
         return tmp_path / name
 
     return build
+
+
+@pytest.fixture
+def library(tmp_path):
+    """Builds a shared library from source text. Its soname is its file's name."""
+
+    def library(path, source, *flags, language="c"):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        command = ["cc", "-w", "-shared", "-fPIC", f"-x{language}", "-", "-xnone", "-o", path]
+        command += [f"-Wl,-soname,{Path(path).name}", *flags]
+        subprocess.run(command, cwd=tmp_path, input=source, text=True, check=True)
+        return tmp_path / path
+
+    return library

@@ -1,4 +1,4 @@
-//! An example Python extension. `docs/python.md` explains its parts.
+//! An example Python extension. `docs/python-extensions.md` explains its parts.
 
 use pyo3::prelude::*;
 

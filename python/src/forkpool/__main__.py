@@ -10,6 +10,7 @@ import json
 import sys
 
 from . import protect, status
+from ._losses import harmful_losses
 
 
 def main() -> int:
@@ -17,6 +18,9 @@ def main() -> int:
     parser.add_argument("modules", nargs="*", metavar="MODULE", help="a module, such as sklearn")
     parser.add_argument("--protect", action="store_true", help="call forkpool.protect() first")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    parser.add_argument(
+        "--check", action="store_true", help="exit with 1 if anything will not survive a fork"
+    )
     options = parser.parse_intermixed_args()
 
     if options.protect:
@@ -35,6 +39,13 @@ def main() -> int:
         print(json.dumps([dataclasses.asdict(runtime) for runtime in runtimes], indent=2))
     else:
         print(runtimes)
+    if options.check:
+        # A library of which nothing is known counts once it has started threads.
+        failures = {it.path for it in runtimes if it.survives_fork == "no"}
+        failures.update(loss.library for loss in harmful_losses())
+        for library in sorted(failures):
+            print(f"forkpool: a forked child may lose the threads of {library}", file=sys.stderr)
+            exit_code = 1
     return exit_code
 
 

@@ -17,18 +17,15 @@ FLAG: int = getattr(os, "RTLD_DEEPBIND", 0)
 _environments: list[ctypes.Array[ctypes.c_void_p]] = []
 
 
-def prepare(path: str) -> None:
-    """Makes it safe to load `path` with `FLAG`. Raises `OSError` if that cannot be done."""
+def prepare() -> bool:
+    """Makes it safe to load with `FLAG`. That cannot be done if the program has its own malloc."""
     program, libc = ctypes.CDLL(None), _loader.handle("libc.so.6")
     if libc is None:
-        return
+        return True
     in_use, own = (ctypes.cast(it.malloc, ctypes.c_void_p).value for it in (program, libc))
-    if in_use != own:
-        raise OSError(
-            f"{path} has to keep its own pthreadpool, and would then miss this program's malloc. "
-            "Import it before forkpool.protect()."
-        )
-    _fill_environ(program, libc)
+    if in_use == own:
+        _fill_environ(program, libc)
+    return in_use == own
 
 
 def _fill_environ(program: ctypes.CDLL, libc: ctypes.CDLL) -> None:

@@ -27,11 +27,12 @@ def install(bindings: Bindings) -> None:
     def checked_open_library(
         self: ctypes.CDLL, name: Any, mode: int = ctypes.DEFAULT_MODE, *args: Any, **kwargs: Any
     ) -> None:
-        if name and not (mode or 0) & os.RTLD_NOLOAD:
-            name = bindings.substitute(os.fsdecode(name)) or name
-            must_keep_own, messages = bindings.judge(os.fsdecode(name))
-            mode = (mode or 0) | (_deep_binding.FLAG if must_keep_own else 0)
-            for message in messages:
+        has_handle = (args[0] if args else kwargs.get("handle")) is not None
+        if name and not has_handle and not (mode or 0) & os.RTLD_NOLOAD:
+            verdict = bindings.judge(os.fsdecode(name))
+            name = verdict.substitute or name
+            mode = (mode or 0) | (_deep_binding.FLAG if verdict.must_keep_own else 0)
+            for message in verdict.warnings:
                 warn(message)
         open_library(self, name, mode, *args, **kwargs)
 
@@ -50,15 +51,15 @@ def install(bindings: Bindings) -> None:
     def checked_create_module(self: ExtensionFileLoader, spec: ModuleSpec) -> ModuleType | None:
         path = os.path.abspath(spec.origin or self.path)
         try:
-            must_keep_own, messages = bindings.judge(path)
+            verdict = bindings.judge(path)
         except OSError as error:
             raise ImportError(str(error), name=spec.name, path=path) from None
-        if must_keep_own:
+        if verdict.must_keep_own:
             # The import then finds it loaded. If it cannot load, the import reports that.
             with contextlib.suppress(OSError):
                 flags = sys.getdlopenflags() | _deep_binding.FLAG
                 open_library(ctypes.CDLL.__new__(ctypes.CDLL), path, flags)
-        for message in messages:
+        for message in verdict.warnings:
             warn(message)
         return create_module(self, spec)
 

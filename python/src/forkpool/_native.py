@@ -6,6 +6,7 @@ import ctypes
 import os
 
 from . import _loader
+from ._elf import read_elf
 
 BUNDLED = os.path.realpath(os.path.join(os.path.dirname(__file__), "libpthreadpool.so"))
 
@@ -13,9 +14,9 @@ _Report = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char
 
 
 def loaded_copies() -> list[str]:
-    """The loaded copies that have all the functions that this package calls."""
-    paths = (it.path for it in _loader.loaded() if it.name.startswith("libpthreadpool"))
-    return [path for path in paths if _loader.exports(path, "forkpool_openmp_unpausable")]
+    """The loaded copies that can pause OpenMP, and say where they cannot."""
+    paths = (it for it in _loader.loaded().paths if "/libpthreadpool" in it)
+    return [path for path in paths if read_elf(path).exports("forkpool_openmp_unpausable")]
 
 
 def pausing_openmp() -> ctypes.CDLL | None:

@@ -3,83 +3,94 @@
 from __future__ import annotations
 
 import ctypes
+import os
+import sys
 from collections.abc import Iterator
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import threadpoolctl
+from threadpoolctl import LibController
 
 from . import _loader
+from ._elf import read_elf
 
 _LIBRARY, _EXTENSION = "forkpool_", "forkpool_extension_"
 _MAX_THREADS = 4096
+_MOST_NESTED = 100
 
 
 class _FileNames:
-    """The names of the loaded copies. threadpoolctl goes by name, and an extension may have any.
-
-    threadpoolctl iterates over this once for each library, so the search is repeated only when
-    the size of the process's mappings has changed.
-    """
-
-    def __init__(self) -> None:
-        self._last_search: tuple[list[bytes], list[str]] = ([], [])
+    """The names of the loaded copies. threadpoolctl goes by name, and an extension may have any."""
 
     def __iter__(self) -> Iterator[str]:
         try:
-            with open("/proc/self/statm", "rb") as statm:
-                total_and_data_pages = statm.read().split()[0:6:5]
+            return iter(_names_of_copies(_loader.loaded()))
         except OSError:
             # Without /proc we find nothing, but threadpoolctl must still work for the others.
             return iter(())
-        if total_and_data_pages != self._last_search[0]:
-            names = [it.name.lower() for it in _loader.loaded() if _symbol_prefix(it.path)]
-            self._last_search = (total_and_data_pages, names)
-        return iter(self._last_search[1])
 
 
+# threadpoolctl asks once for each library.
+@lru_cache(maxsize=1)
+def _names_of_copies(libraries: _loader.Libraries) -> list[str]:
+    return [os.path.basename(it).lower() for it in libraries.paths if _symbol_prefix(it)]
+
+
+# The answer has to outlast the file, which an upgrade may replace.
+@cache
 def _symbol_prefix(path: str) -> str | None:
     prefixes = (_EXTENSION, _LIBRARY)
-    return next((it for it in prefixes if _loader.exports(path, f"{it}thread_count")), None)
+    return next((it for it in prefixes if read_elf(path).exports(f"{it}thread_count")), None)
 
 
-class _Threads(int):
-    """A thread count that remembers the two settings behind it.
-
-    threadpoolctl ends a limit by passing back the number that it read. A plain number would leave
-    a limit behind where there was none.
-    """
-
-    count: int
+class _Settings(NamedTuple):
+    pool_size: int
     limit: int
 
+    @property
+    def threads(self) -> int:
+        return min(self.pool_size, self.limit or self.pool_size)
 
-class ForkpoolController(threadpoolctl.LibController):  # type: ignore[misc]
+
+class ForkpoolController(LibController):  # type: ignore[misc]
     """Sets a copy's global pool to the number, and limits its other pools and handles to it."""
+
+    # The settings that each limit in force replaced. threadpoolctl's `info` lists no slot.
+    __slots__ = ("_replaced",)
 
     user_api = "forkpool"
     internal_api = "forkpool"
     filename_prefixes = _FileNames()
     check_symbols = (f"{_LIBRARY}thread_count", f"{_EXTENSION}thread_count")
 
+    def __init__(self, **arguments: Any) -> None:
+        self._replaced: list[_Settings] = []
+        super().__init__(**arguments)
+
     def get_num_threads(self) -> int | None:
-        count, limit = self._call("thread_count"), self._call("thread_limit")
-        if not count:
-            return None
-        threads = _Threads(min(count, limit or count))
-        threads.count, threads.limit = count, limit
-        return threads
+        return self._settings().threads or None
 
     def set_num_threads(self, num_threads: int | None) -> None:
-        if isinstance(num_threads, _Threads):
-            count, limit = num_threads.count, num_threads.limit
-        elif num_threads is None:
+        if num_threads is None:
             return
-        else:
-            # As for BLAS, a number below 1 means the default.
-            count = limit = min(max(int(num_threads), 0), _MAX_THREADS)
-        self._call("set_thread_limit", limit)
+        # As for BLAS, a number below 1 means the default.
+        threads = min(max(int(num_threads), 0), _MAX_THREADS)
+        settings = _Settings(threads, threads)
+        # threadpoolctl ends a limit by passing back the number that it read, even to libraries that
+        # it did not limit. Taken as a new limit, that would leave one where there was none.
+        if sys._getframe(1).f_code.co_name != "restore_original_limits":
+            self._replaced = [*self._replaced[-_MOST_NESTED:], self._settings()]
+        elif self._replaced and self._replaced[-1].threads == threads:
+            settings = self._replaced.pop()
+        elif self._settings().threads == threads:
+            return
+        self._call("set_thread_limit", settings.limit)
         # A task cannot resize its pool. The limit holds all the same.
-        self._call("set_thread_count", count)
+        self._call("set_thread_count", settings.pool_size)
+
+    def _settings(self) -> _Settings:
+        return _Settings(self._call("thread_count"), self._call("thread_limit"))
 
     def get_version(self) -> None:
         return None
