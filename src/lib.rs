@@ -54,7 +54,7 @@ mod loops;
 #[cfg(all(target_os = "linux", not(loom)))]
 pub mod openmp;
 mod pool;
-#[cfg(not(all(test, loom)))]
+#[cfg_attr(all(test, loom), allow(dead_code, unused_imports))]
 mod rayon;
 mod runtime;
 mod schedule;
@@ -103,7 +103,7 @@ pub mod __capi {
     pub fn pin_for_threads() {
         #[cfg(unix)]
         if !crate::sys::library::is_library_pinned()
-            && crate::runtime::context::Context::current().thread_limit() > 1
+            && crate::runtime::context::Context::with(|context| context.thread_limit()) > 1
             && !is_raw_child()
         {
             crate::sys::pin_library();
@@ -125,6 +125,8 @@ pub mod __capi {
 #[cfg(not(all(test, loom)))]
 #[doc(hidden)]
 pub mod __rayon {
+    pub use once_cell::race::OnceBox;
+
     pub use crate::rayon::*;
 }
 

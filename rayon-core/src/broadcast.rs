@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Mutex;
 
-use forkpool::__rayon::{Order, Workers};
+use forkpool::__rayon::RayonTeam;
 
 /// Tells a broadcast's closure which thread it runs on.
 #[derive(Debug)]
@@ -38,16 +38,14 @@ impl BroadcastContext<'_> {
 
 /// Runs `op` on every thread, and returns the results in the order of the indices.
 pub(crate) fn run<R: Send>(
-    workers: &Workers,
+    team: &RayonTeam,
     op: impl Fn(BroadcastContext<'_>) -> R + Sync,
 ) -> Vec<R> {
     const UNPOISONED: &str = "nothing panics under the lock";
-    let results = Vec::from_iter((0..workers.count()).map(|_| Mutex::new(None)));
-    workers.scope(Order::NewestFirst, |scope| {
-        scope.spawn_broadcast(|_, index, threads| {
-            let result = op(BroadcastContext::new(index, threads));
-            *results[index].lock().expect(UNPOISONED) = Some(result);
-        });
+    let results = Vec::from_iter((0..team.count()).map(|_| Mutex::new(None)));
+    team.broadcast(|index, threads| {
+        let result = op(BroadcastContext::new(index, threads));
+        *results[index].lock().expect(UNPOISONED) = Some(result);
     });
     let results = results
         .into_iter()
@@ -58,6 +56,6 @@ pub(crate) fn run<R: Send>(
 }
 
 /// Queues `op` for every thread, and does not wait.
-pub(crate) fn spawn(workers: &Workers, op: impl Fn(BroadcastContext<'_>) + Send + Sync + 'static) {
-    workers.spawn_broadcast(move |index, threads| op(BroadcastContext::new(index, threads)));
+pub(crate) fn spawn(team: &RayonTeam, op: impl Fn(BroadcastContext<'_>) + Send + Sync + 'static) {
+    team.spawn_broadcast(move |index, threads| op(BroadcastContext::new(index, threads)));
 }

@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::{fmt, io, thread};
 
-use forkpool::__rayon::{Pool, Settings};
+use forkpool::__rayon::{RayonPool, RayonSettings, RayonTeam};
 
-use crate::error::{Cause, ThreadPoolBuildError};
+use crate::error::{ErrorKind, ThreadPoolBuildError};
 use crate::thread::{CustomSpawn, DefaultSpawn, ThreadBuilder, ThreadSpawn};
 use crate::{environment, global, ThreadPool};
 
@@ -19,9 +19,12 @@ use crate::{environment, global, ThreadPool};
 /// # Ok::<(), rayon_core::ThreadPoolBuildError>(())
 /// ```
 pub struct ThreadPoolBuilder<S = DefaultSpawn> {
-    settings: Settings,
+    settings: RayonSettings,
     name: Option<Box<dyn FnMut(usize) -> String>>,
     spawn: S,
+    /// Where these two are not set, the environment decides.
+    caller_works: Option<bool>,
+    waiters_take_jobs: Option<bool>,
 }
 
 impl Default for ThreadPoolBuilder {
@@ -34,9 +37,11 @@ impl ThreadPoolBuilder {
     /// A builder with the default settings.
     pub fn new() -> Self {
         Self {
-            settings: Settings::default(),
+            settings: RayonSettings::default(),
             name: None,
             spawn: DefaultSpawn,
+            caller_works: None,
+            waiters_take_jobs: None,
         }
     }
 
@@ -73,44 +78,53 @@ impl<S: ThreadSpawn> ThreadPoolBuilder<S> {
     /// # Errors
     ///
     /// If a thread cannot be started, or [`use_current_thread`](Self::use_current_thread) was asked
-    /// of a thread that is in a pool.
+    /// of a thread that is in a pool. But a pool that has no spawn handler, and whose count nobody chose,
+    /// starts with the threads that it gets.
     pub fn build(self) -> Result<ThreadPool, ThreadPoolBuildError> {
         self.start().map(ThreadPool)
     }
 
-    /// Builds the global pool, which would otherwise get the default settings on first use.
+    /// Builds the global pool, which would otherwise get the default settings on first use. It returns
+    /// when the threads are running.
     ///
     /// # Errors
     ///
     /// As for [`build`](Self::build), or if this process or an ancestor has built the global pool.
-    pub fn build_global(mut self) -> Result<(), ThreadPoolBuildError> {
-        let settings = &mut self.settings;
-        let threads_are_special = S::IS_CUSTOM
-            || self.name.is_some()
-            || settings.stack_size.is_some()
-            || settings.start_handler.is_some()
-            || settings.exit_handler.is_some()
-            || settings.use_current_thread;
-        settings.caller_works = !threads_are_special && environment::lets_caller_work();
-        settings.is_global = true;
-        global::set(|| self.start())
+    pub fn build_global(self) -> Result<(), ThreadPoolBuildError> {
+        global::set(|| self.start_global()).map(RayonPool::wait_for_threads)
     }
 
-    fn start(self) -> Result<Pool, ThreadPoolBuildError> {
-        let Self {
-            mut settings,
-            mut name,
-            mut spawn,
-        } = self;
-        if settings.use_current_thread && crate::current_thread_index().is_some() {
-            return Err(ThreadPoolBuildError(Cause::ThreadInAnotherPool));
+    pub(crate) fn start_global(mut self) -> Result<RayonPool, ThreadPoolBuildError> {
+        let settings = &mut self.settings;
+        let threads_are_special = S::IS_CUSTOM
+            || settings.has_prepared_threads()
+            || settings.stack_size.is_some()
+            || self.name.is_some()
+            || environment::sets_stack_size();
+        settings.caller_works |= !threads_are_special
+            && self.caller_works.is_none()
+            && environment::caller_works() == Some(true);
+        settings.is_global = true;
+        self.start()
+    }
+
+    fn start(mut self) -> Result<RayonPool, ThreadPoolBuildError> {
+        let mut settings = self.settings;
+        if settings.use_current_thread && RayonTeam::with_current(|team| team.is_some()) {
+            return Err(ErrorKind::CurrentThreadAlreadyInPool.into_error());
         }
         settings.default_threads = environment::thread_count();
-        let mut name = |index| name.as_mut().map(|name| name(index));
-        Pool::start(settings, &mut name, &mut |worker| {
-            spawn.spawn(ThreadBuilder(worker))
-        })
-        .map_err(|error| ThreadPoolBuildError(Cause::Spawn(error)))
+        settings.has_spawn_handler = S::IS_CUSTOM;
+        settings.caller_works |=
+            self.caller_works == Some(true) && environment::caller_works() != Some(false);
+        settings.waiters_take_jobs = (self
+            .waiters_take_jobs
+            .or_else(environment::waiters_take_jobs))
+        .unwrap_or(false);
+        let mut name = |index| self.name.as_mut().map(|name| name(index));
+        let mut spawn = |thread| self.spawn.spawn(ThreadBuilder(thread));
+        RayonPool::start(settings, &mut name, &mut spawn)
+            .map_err(|error| ErrorKind::IOError(error).into_error())
     }
 }
 
@@ -126,6 +140,8 @@ impl<S> ThreadPoolBuilder<S> {
             settings: self.settings,
             name: self.name,
             spawn: CustomSpawn(spawn),
+            caller_works: self.caller_works,
+            waiters_take_jobs: self.waiters_take_jobs,
         }
     }
 
@@ -156,6 +172,37 @@ impl<S> ThreadPoolBuilder<S> {
         self
     }
 
+    /// Lets a thread outside the pool work on its own call, in place of one of the pool's threads. That
+    /// saves two wake-ups on each call. **Only forkpool's core has this method.**
+    ///
+    /// Tasks then see the caller's thread-locals and use its stack, so choose it only for code that you
+    /// know. It applies while the pool has nothing else to do, and stops for good after a broadcast.
+    ///
+    /// The default is no, but `FORKPOOL_CALLER_WORKS=1` makes it yes for a global pool with plain threads.
+    /// `FORKPOOL_CALLER_WORKS=0` overrides this method.
+    ///
+    /// ```
+    /// let pool = rayon_core::ThreadPoolBuilder::new().caller_works(true).build()?;
+    /// let caller = std::thread::current().id();
+    /// assert_eq!(pool.install(|| std::thread::current().id()), caller);
+    /// # Ok::<(), rayon_core::ThreadPoolBuildError>(())
+    /// ```
+    pub fn caller_works(mut self, works: bool) -> Self {
+        self.caller_works = Some(works);
+        self
+    }
+
+    /// Lets a thread that waits run any queued work, as rayon's threads do. **Only forkpool's core has
+    /// this method.**
+    ///
+    /// It is for pools that get no spare threads, such as those with a start handler, if their tasks block
+    /// on queued jobs. The price is rayon's: a lock that is held around a parallel call can deadlock on
+    /// itself. The default is no, unless `FORKPOOL_WAITERS_TAKE_JOBS` is 1.
+    pub fn waiters_take_jobs(mut self, take: bool) -> Self {
+        self.waiters_take_jobs = Some(take);
+        self
+    }
+
     /// Receives the panics that have no caller to reach: those of detached jobs and of the start
     /// and exit handlers. Without a handler, or if it panics itself, the process aborts.
     pub fn panic_handler<H>(mut self, panic_handler: H) -> Self
@@ -166,7 +213,7 @@ impl<S> ThreadPoolBuilder<S> {
         self
     }
 
-    /// Sets the size of each thread's stack, in bytes.
+    /// Sets the least size of each thread's stack, in bytes.
     pub fn stack_size(mut self, stack_size: usize) -> Self {
         self.settings.stack_size = Some(stack_size);
         self
@@ -200,11 +247,18 @@ impl<S> ThreadPoolBuilder<S> {
 
 impl<S> fmt::Debug for ThreadPoolBuilder<S> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let settings = &self.settings;
+        let closure = |is_set: bool| is_set.then_some(format_args!("<closure>"));
         formatter
             .debug_struct("ThreadPoolBuilder")
-            .field("num_threads", &self.settings.threads)
-            .field("stack_size", &self.settings.stack_size)
-            .field("use_current_thread", &self.settings.use_current_thread)
-            .finish_non_exhaustive()
+            .field("num_threads", &settings.threads)
+            .field("use_current_thread", &settings.use_current_thread)
+            .field("get_thread_name", &closure(self.name.is_some()))
+            .field("panic_handler", &closure(settings.panic_handler.is_some()))
+            .field("stack_size", &settings.stack_size)
+            .field("start_handler", &closure(settings.start_handler.is_some()))
+            .field("exit_handler", &closure(settings.exit_handler.is_some()))
+            .field("breadth_first", &settings.always_fifo)
+            .finish()
     }
 }

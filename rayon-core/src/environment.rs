@@ -1,14 +1,6 @@
 //! The environment variables that a new pool reads.
 
-use std::ffi::CStr;
-
-use forkpool::__rayon::environment_variable;
-
-/// The variable's value, if it is a number.
-fn number(name: &CStr) -> Option<usize> {
-    let value = environment_variable(name)?;
-    String::from_utf8_lossy(&value).trim().parse().ok()
-}
+use forkpool::__rayon::environment_number as number;
 
 /// The count of a pool that was given none. 0 leaves it to forkpool's default.
 pub(crate) fn thread_count() -> usize {
@@ -16,8 +8,21 @@ pub(crate) fn thread_count() -> usize {
     count.unwrap_or(0)
 }
 
-/// Whether an outside caller may work as a thread of the global pool. `RUST_MIN_STACK` asks for a
-/// stack that the caller may not have.
-pub(crate) fn lets_caller_work() -> bool {
-    number(c"FORKPOOL_CALLER_WORKS") != Some(0) && number(c"RUST_MIN_STACK").is_none()
+/// Whether outside callers are to work in a pool, if the environment says.
+pub(crate) fn caller_works() -> Option<bool> {
+    switch(c"FORKPOOL_CALLER_WORKS")
+}
+
+/// Whether a thread that waits is to take any queued work, if the environment says.
+pub(crate) fn waiters_take_jobs() -> Option<bool> {
+    switch(c"FORKPOOL_WAITERS_TAKE_JOBS")
+}
+
+/// Whether threads have been asked to have a stack that an outside caller may not have.
+pub(crate) fn sets_stack_size() -> bool {
+    number(c"RUST_MIN_STACK").is_some()
+}
+
+fn switch(name: &std::ffi::CStr) -> Option<bool> {
+    number(name).map(|value| value != 0)
 }

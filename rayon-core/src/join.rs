@@ -33,7 +33,7 @@ where
     RA: Send,
     RB: Send,
 {
-    forkpool::__rayon::join(global::workers, |_| oper_a(), |_| oper_b())
+    forkpool::__rayon::join(global::team, |_| oper_a(), |_| oper_b())
 }
 
 /// Like [`join`], and tells each closure whether it [migrated](FnContext::migrated).
@@ -50,7 +50,7 @@ where
         not_send: PhantomData,
     };
     forkpool::__rayon::join(
-        global::workers,
+        global::team,
         move |migrated| oper_a(context(migrated)),
         move |migrated| oper_b(context(migrated)),
     )

@@ -19,6 +19,11 @@
 //! assert_eq!((left, right), (2, "two"));
 //! ```
 
+#[cfg(target_family = "wasm")]
+compile_error!(
+    "forkpool's rayon-core does not support WebAssembly: build for it without the patch"
+);
+
 mod broadcast;
 mod builder;
 mod configuration;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use forkpool::__rayon::{Order, Pool, Reach};
+use forkpool::__rayon::{Order, RayonPool, YieldTo};
 
 use crate::{broadcast, BroadcastContext, Scope, ScopeFifo, Yield};
 
@@ -10,7 +10,7 @@ use crate::{broadcast, BroadcastContext, Scope, ScopeFifo, Yield};
 ///
 /// A forked child starts the threads again when it first uses the pool. Dropping the pool does not
 /// wait: its threads finish the jobs that are left, and then end.
-pub struct ThreadPool(pub(crate) Pool);
+pub struct ThreadPool(pub(crate) RayonPool);
 
 impl ThreadPool {
     /// Exists only in forkpool's core, so this line stops a build that lacks the patch:
@@ -33,7 +33,7 @@ impl ThreadPool {
         OP: FnOnce() -> R + Send,
         R: Send,
     {
-        self.0.workers().enter(op)
+        self.0.team().enter(op)
     }
 
     /// Calls [`broadcast`](crate::broadcast()) on this pool.
@@ -42,22 +42,22 @@ impl ThreadPool {
         OP: Fn(BroadcastContext<'_>) -> R + Sync,
         R: Send,
     {
-        broadcast::run(self.0.workers(), op)
+        broadcast::run(self.0.team(), op)
     }
 
     /// The number of threads. It never changes within a process.
     pub fn current_num_threads(&self) -> usize {
-        self.0.workers().count()
+        self.0.team().count()
     }
 
     /// The calling thread's index, if it works in this pool.
     pub fn current_thread_index(&self) -> Option<usize> {
-        self.0.workers().current_index()
+        self.0.team().current_index()
     }
 
     /// Calls [`crate::current_thread_has_pending_tasks`], if the calling thread works in this pool.
     pub fn current_thread_has_pending_tasks(&self) -> Option<bool> {
-        self.0.workers().has_local_jobs()
+        self.0.team().has_local_jobs()
     }
 
     /// Calls [`join`](crate::join()) inside [`install`](Self::install).
@@ -94,7 +94,7 @@ impl ThreadPool {
     where
         OP: FnOnce(&Scope<'scope>) -> R,
     {
-        Scope::run(self.0.workers(), op)
+        Scope::run(self.0.team(), op)
     }
 
     /// Like [`crate::in_place_scope_fifo`], with the jobs in this pool.
@@ -102,7 +102,7 @@ impl ThreadPool {
     where
         OP: FnOnce(&ScopeFifo<'scope>) -> R,
     {
-        ScopeFifo::run(self.0.workers(), op)
+        ScopeFifo::run(self.0.team(), op)
     }
 
     /// Like [`crate::spawn`], in this pool.
@@ -110,7 +110,7 @@ impl ThreadPool {
     where
         OP: FnOnce() + Send + 'static,
     {
-        self.0.workers().spawn(Order::NewestFirst, op);
+        self.0.team().spawn(Order::NewestFirst, op);
     }
 
     /// Like [`crate::spawn_fifo`], in this pool.
@@ -118,7 +118,7 @@ impl ThreadPool {
     where
         OP: FnOnce() + Send + 'static,
     {
-        self.0.workers().spawn(Order::OldestFirst, op);
+        self.0.team().spawn(Order::OldestFirst, op);
     }
 
     /// Like [`crate::spawn_broadcast`], in this pool.
@@ -126,17 +126,17 @@ impl ThreadPool {
     where
         OP: Fn(BroadcastContext<'_>) + Send + Sync + 'static,
     {
-        broadcast::spawn(self.0.workers(), op);
+        broadcast::spawn(self.0.team(), op);
     }
 
     /// Calls [`crate::yield_now`], if the calling thread works in this pool.
     pub fn yield_now(&self) -> Option<Yield> {
-        Yield::to(self.0.workers(), Reach::Pool)
+        Yield::to(self.0.team(), YieldTo::Pool)
     }
 
     /// Calls [`crate::yield_local`], if the calling thread works in this pool.
     pub fn yield_local(&self) -> Option<Yield> {
-        Yield::to(self.0.workers(), Reach::Local)
+        Yield::to(self.0.team(), YieldTo::Local)
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::{fmt, ptr};
 
-use forkpool::__rayon::{self as runtime, Order, Workers};
+use forkpool::__rayon::{Order, RayonScope, RayonTeam};
 
 use crate::BroadcastContext;
 
@@ -12,15 +12,16 @@ macro_rules! scope_type {
     ($(#[$doc:meta])* $Scope:ident, $spawn:ident, $order:expr) => {
         $(#[$doc])*
         #[repr(transparent)]
-        pub struct $Scope<'scope>(runtime::Scope<'scope>);
+        pub struct $Scope<'scope>(RayonScope<'scope>);
 
         impl<'scope> $Scope<'scope> {
-            /// Calls `body` on this thread, and waits for the jobs that it gives to `workers`.
-            pub(crate) fn run<R>(workers: &Workers, body: impl FnOnce(&Self) -> R) -> R {
-                workers.scope($order, |scope| body(Self::wrap(scope)))
+            /// Calls `body` on this thread, and waits for the jobs that it gives to `team`.
+            #[inline]
+            pub(crate) fn run<R>(team: &RayonTeam, body: impl FnOnce(&Self) -> R) -> R {
+                team.in_place_scope($order, |scope| body(Self::wrap(scope)))
             }
 
-            fn wrap<'a>(scope: &'a runtime::Scope<'scope>) -> &'a Self {
+            fn wrap<'a>(scope: &'a RayonScope<'scope>) -> &'a Self {
                 // SAFETY: `Self` is a transparent wrapper of that type.
                 unsafe { &*ptr::from_ref(scope).cast() }
             }
@@ -30,7 +31,7 @@ macro_rules! scope_type {
             where
                 BODY: FnOnce(&$Scope<'scope>) + Send + 'scope,
             {
-                self.0.spawn(move |scope| body(Self::wrap(scope)));
+                self.0.add(move |scope| body(Self::wrap(scope)));
             }
 
             /// Queues a job for each of the pool's threads. They all run before the scope ends.
@@ -38,7 +39,7 @@ macro_rules! scope_type {
             where
                 BODY: Fn(&$Scope<'scope>, BroadcastContext<'_>) + Send + Sync + 'scope,
             {
-                self.0.spawn_broadcast(move |scope, index, threads| {
+                self.0.add_broadcast(move |scope, index, threads| {
                     body(Self::wrap(scope), BroadcastContext::new(index, threads));
                 });
             }

@@ -2,11 +2,11 @@
 
 use std::{fmt, io};
 
-use forkpool::__rayon::Worker;
+use forkpool::__rayon::ThreadStart;
 
 /// One thread of a pool, which a [spawn handler](crate::ThreadPoolBuilder::spawn_handler) is asked
 /// to start.
-pub struct ThreadBuilder(pub(crate) Worker);
+pub struct ThreadBuilder(pub(crate) ThreadStart);
 
 impl ThreadBuilder {
     /// The thread's index in its pool.
@@ -43,7 +43,7 @@ impl fmt::Debug for ThreadBuilder {
 
 /// A way to start a thread. It appears in the builder's signatures, but cannot be named outside.
 pub trait ThreadSpawn {
-    /// Whether the threads may have been prepared in a way that an outside caller has not.
+    /// Whether the threads may have been prepared in a way that no other thread has.
     const IS_CUSTOM: bool;
 
     fn spawn(&mut self, thread: ThreadBuilder) -> io::Result<()>;

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use super::context::from_outside;
 use super::creator::Creator;
+use super::global::global;
+use super::handle::Pool;
 use super::settings::Settings;
-use super::{global, Pool};
 use crate::error::Error;
 use crate::fork::Generation;
-use crate::runtime::SpinTime;
 use crate::sys;
 
 /// Builds a [`Pool`]. A forked child's threads get the same settings.
@@ -34,6 +34,22 @@ pub struct PoolBuilder {
     block_signals: Option<bool>,
     physical_cores_only: bool,
     settings: Settings,
+}
+
+impl Pool {
+    /// A pool of `threads` threads, of which the caller of each loop is one. 0 means the default.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TooManyThreads`].
+    pub fn new(threads: usize) -> Result<Self, Error> {
+        Self::builder().threads(threads).build()
+    }
+
+    /// A builder, for more settings than the count.
+    pub fn builder() -> PoolBuilder {
+        PoolBuilder::default()
+    }
 }
 
 impl Default for PoolBuilder {
@@ -113,14 +129,11 @@ impl PoolBuilder {
 
     /// About how long a waiting thread spins before it sleeps.
     ///
-    /// By default that is 200 µs, or 2 µs while loops keep coming further apart than that. A time
-    /// set here does not adapt.
+    /// By default that is 200 µs, or 2 µs while loops keep coming further apart than that, unless
+    /// `FORKPOOL_SPIN_MICROS` gives a time. A time that is set in either way does not adapt.
     pub fn spin_time(mut self, time: Duration) -> Self {
         let nanos = u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
-        self.settings.spin = SpinTime {
-            longest: nanos,
-            shortest: nanos,
-        };
+        self.settings.spin = Some(nanos);
         self
     }
 
@@ -233,7 +246,7 @@ impl fmt::Debug for PoolBuilder {
             .field("stack_size", &self.settings.stack_size)
             .field(
                 "spin_time",
-                &Duration::from_nanos(self.settings.spin.longest),
+                &Duration::from_nanos(self.settings.spin_time().longest),
             )
             .field("block_signals", &self.block_signals)
             .field("physical_cores_only", &self.physical_cores_only)

@@ -8,7 +8,7 @@ use crate::runtime::context::{self, run_serially, Context};
 /// Whether this thread is running a task or the pool's own code.
 #[inline]
 pub fn is_inside() -> bool {
-    Context::current().is_inside
+    Context::with(|context| context.is_inside())
 }
 
 /// Runs `body` as if it were a task, so that its loops run inline.
@@ -19,15 +19,15 @@ pub fn as_task<R>(body: impl FnOnce() -> R) -> R {
 
 /// Whether this thread holds a [`NoPoolGuard`].
 pub fn is_guarded() -> bool {
-    context::guards() > 0
+    context::no_pool_guards().get() > 0
 }
 
 /// Runs `change` as the pool's own code, unless a task asks for it.
 pub(super) fn from_outside<R>(change: impl FnOnce() -> R) -> Result<R, Error> {
-    match is_inside() {
-        true => Err(Error::InsideTask),
-        false => Ok(run_serially(change)),
+    if is_inside() {
+        return Err(Error::InsideTask);
     }
+    Ok(run_serially(change))
 }
 
 /// Makes this thread's loops, joins and scopes, on any pool, run inline and in order until the guard is dropped.
@@ -42,7 +42,7 @@ pub(super) fn from_outside<R>(change: impl FnOnce() -> R) -> Result<R, Error> {
 /// assert_eq!(order.into_inner().unwrap(), [0, 1, 2, 3]);
 /// ```
 pub fn no_pool() -> NoPoolGuard {
-    context::set_guards(context::guards().saturating_add(1));
+    context::no_pool_guards().set(context::no_pool_guards().get().saturating_add(1));
     NoPoolGuard(PhantomData)
 }
 
@@ -60,7 +60,7 @@ pub struct NoPoolGuard(PhantomData<*const ()>);
 
 impl Drop for NoPoolGuard {
     fn drop(&mut self) {
-        context::set_guards(context::guards().saturating_sub(1));
+        context::no_pool_guards().set(context::no_pool_guards().get().saturating_sub(1));
     }
 }
 
@@ -75,7 +75,7 @@ impl Drop for NoPoolGuard {
 pub fn with_max_threads<R>(threads: usize, scope: impl FnOnce() -> R) -> R {
     match threads {
         0 => scope(),
-        _ => context::with_cap(threads, scope),
+        _ => context::with_max_threads(threads, scope),
     }
 }
 

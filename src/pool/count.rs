@@ -124,11 +124,12 @@ impl Count {
 /// The count of a pool that was given none.
 pub(crate) fn default(cpus: &CpuSet, physical_cores: Option<usize>) -> usize {
     let detect = || cpus.available().min(physical_cores.unwrap_or(usize::MAX));
-    let from_environment = env_thread_count().ok().flatten();
-    from_environment
-        .or_else(omp_thread_count)
-        .unwrap_or_else(detect)
-        .clamp(1, MAX_THREADS)
+    chosen().unwrap_or_else(detect).clamp(1, MAX_THREADS)
+}
+
+/// The count that the environment gives such a pool, if any.
+pub(crate) fn chosen() -> Option<usize> {
+    env_thread_count().ok().flatten().or_else(omp_thread_count)
 }
 
 /// Relaxed: it is set when the library is loaded.

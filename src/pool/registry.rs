@@ -1,54 +1,57 @@
 //! One process's current team for a pool: lending it to callers, and replacing it under them.
 #![allow(unsafe_code)]
 
-use std::mem::ManuallyDrop;
+use std::ops::Deref;
 use std::ptr;
 use std::sync::Arc;
 
 use super::idle::{self, StopIfIdle};
 use super::retirement::Retirement;
-use crate::runtime::context::{Context, Member};
-use crate::runtime::{LoopRequest, LoopResult, Team, FIXED_SLOTS};
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::runtime::{Lease, Team, FIXED_SLOTS};
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{lock, AtomicPtr, Mutex, Padded};
 
 /// A replaced team keeps serving the loops that it has. The last of them to end stops it.
 pub(super) struct Registry {
-    /// One for each of the team's fixed slots. Each is null, or owns a count of an `Arc<TeamHandle>`. A
-    /// caller takes that count, and with it the slot, by marking the pointer: one atomic operation
-    /// on a line that no other thread needs.
-    leases: [Padded<AtomicPtr<TeamHandle>>; FIXED_SLOTS],
+    /// The leases of the team's fixed slots, kept between calls. Each is null, or owns a box. A caller
+    /// takes the box by marking the pointer: one atomic operation on a line that no other thread needs.
+    leases: [Padded<AtomicPtr<TeamLease>>; FIXED_SLOTS],
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     current: Option<Arc<TeamHandle>>,
-    /// One for each handle that may still have threads.
+    /// One for each team that may still have threads.
     unjoined: Vec<Arc<Retirement>>,
 }
 
+/// Stops a team when it is dropped.
 struct TeamHandle {
-    team: Team,
-    retirement: MarkOnDrop,
+    team: Arc<Team>,
+    retirement: Arc<Retirement>,
 }
 
-/// Dropped after the team.
-struct MarkOnDrop(Arc<Retirement>);
-
-impl Drop for MarkOnDrop {
+impl Drop for TeamHandle {
     fn drop(&mut self) {
-        self.0.mark_stopped();
+        self.team.stop();
+        self.retirement.mark_stopped();
     }
 }
 
-/// The pointer that stands in a lease while a caller has taken it. It is never dereferenced.
-fn taken(handle: *mut TeamHandle) -> *mut TeamHandle {
-    handle.wrapping_byte_add(1)
+/// A lease that keeps its team running.
+struct TeamLease {
+    lease: Lease,
+    _handle: Arc<TeamHandle>,
 }
 
-fn is_free(handle: *mut TeamHandle) -> bool {
-    !handle.is_null() && handle.is_aligned()
+/// The pointer that stands in for a lease while a caller has taken it. It is never dereferenced.
+fn taken(lease: *mut TeamLease) -> *mut TeamLease {
+    lease.wrapping_byte_add(1)
+}
+
+fn is_free(lease: *mut TeamLease) -> bool {
+    !lease.is_null() && lease.is_aligned()
 }
 
 impl Registry {
@@ -62,59 +65,57 @@ impl Registry {
 
     /// The use of the current team, if there is one and no other caller is using it.
     #[inline]
-    pub(super) fn first_lease(&self) -> Option<SlotLease<'_>> {
+    pub(super) fn first_lease(&self) -> Option<LeaseGuard<'_>> {
         self.take(0)
     }
 
     /// The use of the current team, which `build` makes if there is none.
-    pub(super) fn lease<'a>(self: &'a Arc<Self>, build: impl FnOnce() -> Team) -> SlotLease<'a> {
-        let take_any = || (0..FIXED_SLOTS).find_map(|slot| self.take(slot));
-        take_any().unwrap_or_else(|| {
-            let mut state = lock(&self.state);
-            let State { current, unjoined } = &mut *state;
-            let handle = current.get_or_insert_with(|| {
-                idle::track(self);
-                let team = build();
-                let retirement = MarkOnDrop(Arc::new(Retirement::new(team.threads())));
-                let handle = Arc::new(TeamHandle { team, retirement });
-                unjoined.push(handle.retirement.0.clone());
-                self.replace(Some(&handle));
-                handle
-            });
-            take_any().unwrap_or_else(|| SlotLease {
-                handle: ManuallyDrop::new(handle.clone()),
-                slot: handle.team.lease_extra_slot(),
-                word: None,
+    pub(super) fn lease<'a>(
+        self: &'a Arc<Self>,
+        build: impl FnOnce() -> Arc<Team>,
+    ) -> LeaseGuard<'a> {
+        (0..FIXED_SLOTS)
+            .find_map(|slot| self.take(slot))
+            .unwrap_or_else(|| {
+                let State { current, unjoined } = &mut *lock(&self.state);
+                let handle = current.get_or_insert_with(|| {
+                    idle::track(self);
+                    let team = build();
+                    let retirement = Arc::new(Retirement::new(team.clone()));
+                    unjoined.push(retirement.clone());
+                    Arc::new(TeamHandle { team, retirement })
+                });
+                let lease = Lease::new(handle.team.clone());
+                let word = self.leases.get(lease.index()).map(|word| &word.0);
+                let _handle = handle.clone();
+                let lease = Box::into_raw(Box::new(TeamLease { lease, _handle }));
+                if let Some(word) = word {
+                    // Relaxed: the lock orders it with `clear`, and it publishes nothing.
+                    word.store(taken(lease), Relaxed);
+                }
+                LeaseGuard { lease, word }
             })
-        })
     }
 
     #[inline]
-    fn take(&self, slot: usize) -> Option<SlotLease<'_>> {
-        let lease = &self.leases[slot].0;
+    fn take(&self, slot: usize) -> Option<LeaseGuard<'_>> {
+        let word = &self.leases[slot].0;
         // Relaxed: only a guess for the exchange.
-        let guess = Some(lease.load(Relaxed)).filter(|&handle| is_free(handle))?;
-        // Acquire: pairs with `replace`, and with the slot's last user in `SlotLease::drop`.
-        let handle = lease
-            .compare_exchange(guess, taken(guess), Acquire, Relaxed)
-            .ok()?;
-        Some(SlotLease {
-            // SAFETY: the exchange gave this thread the lease's count.
-            handle: ManuallyDrop::new(unsafe { Arc::from_raw(handle) }),
-            slot,
-            word: Some(lease),
-        })
+        let guess = Some(word.load(Relaxed)).filter(|&lease| is_free(lease))?;
+        // Acquire: pairs with the lease's last user, in `LeaseGuard::drop`.
+        let lease = (word.compare_exchange(guess, taken(guess), Acquire, Relaxed)).ok()?;
+        let word = Some(word);
+        Some(LeaseGuard { lease, word })
     }
 
-    /// Puts `handle` in every lease. The state is locked.
-    fn replace(&self, handle: Option<&Arc<TeamHandle>>) {
-        for lease in &self.leases {
-            let new = handle.map_or(ptr::null(), |handle| Arc::into_raw(handle.clone()));
-            // Release: pairs with `take`. Acquire: with `SlotLease::drop`.
-            let old = lease.swap(new.cast_mut(), AcqRel);
+    /// Drops the leases that are free, and leaves the others to their callers. The state is locked.
+    fn clear(&self) {
+        for word in &self.leases {
+            // Acquire: pairs with `LeaseGuard::drop`.
+            let old = word.swap(ptr::null_mut(), Acquire);
             if is_free(old) {
-                // SAFETY: the swap gave this thread the lease's count.
-                drop(unsafe { Arc::from_raw(old) });
+                // SAFETY: the swap gave this thread the box.
+                drop(unsafe { Box::from_raw(old) });
             }
         }
     }
@@ -133,7 +134,7 @@ impl Registry {
         let mut state = lock(&self.state);
         let retired = state.current.take_if(|handle| outdated(&handle.team));
         if retired.is_some() {
-            self.replace(None);
+            self.clear();
         }
         let unjoined = state.unjoined.clone();
         drop((state, retired));
@@ -155,57 +156,40 @@ impl Registry {
 impl StopIfIdle for Registry {
     fn stop_if_idle(&self) {
         // Relaxed: a call that is missed just ends on the retired team, as after a resize.
-        let is_unused = |lease: &Padded<AtomicPtr<TeamHandle>>| is_free(lease.load(Relaxed));
+        let is_unused = |word: &Padded<AtomicPtr<TeamLease>>| word.load(Relaxed).is_aligned();
         self.retire_if(|_| self.leases.iter().all(is_unused));
     }
 }
 
-/// A caller's hold on a team, and on one of its slots.
-pub(super) struct SlotLease<'a> {
-    handle: ManuallyDrop<Arc<TeamHandle>>,
-    slot: usize,
-    /// The registry's word for the slot, if it is a fixed one.
-    word: Option<&'a AtomicPtr<TeamHandle>>,
+/// A caller's hold on a lease, for one call.
+pub(super) struct LeaseGuard<'a> {
+    /// A box that this guard owns.
+    lease: *mut TeamLease,
+    /// Where the registry keeps it between calls, if it does.
+    word: Option<&'a AtomicPtr<TeamLease>>,
 }
 
-impl SlotLease<'_> {
-    #[inline]
-    pub(super) fn team(&self) -> &Team {
-        &self.handle.team
-    }
+impl Deref for LeaseGuard<'_> {
+    type Target = Lease;
 
     #[inline]
-    pub(super) fn run_loop(&mut self, request: &LoopRequest<'_>, outer: &Context) -> LoopResult {
-        // SAFETY: this lease is the only one of its slot, and handing it over releases and acquires.
-        unsafe { self.team().run_loop(self.slot, request, outer) }
-    }
-
-    #[inline]
-    pub(super) fn run_tasks<R>(
-        &mut self,
-        outer: &Context,
-        body: impl FnOnce(&Member<'_>, &Context) -> R,
-    ) -> R {
-        // SAFETY: as in `run_loop`.
-        unsafe { self.team().run_tasks(self.slot, outer, body) }
+    fn deref(&self) -> &Lease {
+        // SAFETY: the guard owns the box.
+        unsafe { &(*self.lease).lease }
     }
 }
 
-impl Drop for SlotLease<'_> {
+impl Drop for LeaseGuard<'_> {
     #[inline]
     fn drop(&mut self) {
-        let handle = Arc::as_ptr(&self.handle).cast_mut();
-        // This fails if the handle was replaced meanwhile: no other handle can have its address.
-        // Release: pairs with `take` and `replace`.
-        let put_back = |lease: &AtomicPtr<TeamHandle>| {
-            lease.compare_exchange(taken(handle), handle, Release, Relaxed)
+        // This fails if the team was replaced meanwhile: no other lease can have the same address.
+        // Release: pairs with `take` and `clear`.
+        let put_back = |word: &AtomicPtr<TeamLease>| {
+            word.compare_exchange(taken(self.lease), self.lease, Release, Relaxed)
         };
-        if !self.word.is_some_and(|lease| put_back(lease).is_ok()) {
-            if self.word.is_none() {
-                self.team().release_extra_slot(self.slot);
-            }
-            // SAFETY: the count is still this thread's, and is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.handle) };
+        if !self.word.is_some_and(|word| put_back(word).is_ok()) {
+            // SAFETY: the box is still this guard's, and is not used again.
+            drop(unsafe { Box::from_raw(self.lease) });
         }
     }
 }

@@ -3,7 +3,9 @@
 //! A loop never does it, even if it was its team's last: a worker's destructors may want a lock
 //! that the loop's caller holds. A resize, a shutdown or the pool's drop does.
 
-use crate::runtime::TeamThreads;
+use std::sync::Arc;
+
+use crate::runtime::{join_threads, Team};
 use crate::sync::atomic::Ordering::{Acquire, Release};
 use crate::sync::{lock, AtomicBool, Condvar, Mutex};
 
@@ -16,13 +18,13 @@ pub(super) struct Retirement {
 }
 
 enum Stage {
-    Working(TeamThreads),
-    Stopped(TeamThreads),
+    Working(Arc<Team>),
+    Stopped(Arc<Team>),
     Joined,
 }
 
 impl Retirement {
-    pub(super) fn new(threads: TeamThreads) -> Self {
+    pub(super) fn new(threads: Arc<Team>) -> Self {
         Self {
             stage: Mutex::new(Stage::Working(threads)),
             stopped: Condvar::new(),
@@ -30,7 +32,7 @@ impl Retirement {
         }
     }
 
-    /// Notes that the team has been dropped.
+    /// Notes that the team has stopped.
     pub(super) fn mark_stopped(&self) {
         let mut stage = lock(&self.stage);
         if let Stage::Working(threads) = std::mem::replace(&mut *stage, Stage::Joined) {
@@ -39,7 +41,7 @@ impl Retirement {
         self.stopped.notify_all();
     }
 
-    /// Joins the threads if the team has been dropped, or, with `wait`, as soon as it has.
+    /// Joins the threads if the team has stopped, or, with `wait`, as soon as it has.
     pub(super) fn join(&self, wait: bool) {
         let mut stage = lock(&self.stage);
         while wait && matches!(*stage, Stage::Working(_)) {
@@ -49,7 +51,7 @@ impl Retirement {
                 .unwrap_or_else(|error| error.into_inner());
         }
         if let Stage::Stopped(threads) = &*stage {
-            threads.join();
+            join_threads(threads);
             *stage = Stage::Joined;
             // Release: pairs with `is_joined`.
             self.joined.store(true, Release);

@@ -9,7 +9,6 @@ use once_cell::race::OnceBox;
 use super::creator::Creator;
 use crate::fork::{ForkGuard, Generation};
 use crate::runtime::{Config, Executor, SpinTime, ThreadConfig, ThreadSource};
-use crate::schedule::tuning::{SHORT_SPIN_TIME, SPIN_TIME};
 use crate::sys;
 use crate::sys::cpus::CpuSet;
 use crate::sys::thread::{default_stack_size, Options, SignalMask};
@@ -25,7 +24,8 @@ pub(super) struct Settings {
     /// Likewise.
     pub signal_mask: Option<SignalMask>,
     pub on_start: Option<Arc<dyn Fn(usize) + Send + Sync>>,
-    pub spin: SpinTime,
+    /// In nanoseconds, if the builder or the environment has chosen a time.
+    pub spin: Option<u64>,
     /// Counted when the pool is built: counting may take a lock that a child must not.
     pub physical_cores: Option<usize>,
     pub pin: bool,
@@ -40,10 +40,7 @@ impl Settings {
         stack_size: None,
         signal_mask: None,
         on_start: None,
-        spin: SpinTime {
-            longest: SPIN_TIME,
-            shortest: SHORT_SPIN_TIME,
-        },
+        spin: None,
         physical_cores: None,
         pin: false,
         executor: None,
@@ -68,12 +65,18 @@ impl Settings {
             let value = sys::env::get(c"FORKPOOL_BLOCK_SIGNALS");
             !value.is_some_and(|value| sys::env::trimmed(&value) == "0")
         };
-        self.signal_mask = Some(match block_signals.unwrap_or_else(blocks_by_default) {
-            true => SignalMask::for_workers(),
-            false => SignalMask::of_this_thread(),
+        self.signal_mask = Some(if block_signals.unwrap_or_else(blocks_by_default) {
+            SignalMask::for_workers()
+        } else {
+            SignalMask::of_this_thread()
         });
+        self.spin = self.spin.or_else(spin_from_environment);
         self.stack_size.get_or_insert_with(default_stack_size);
         self
+    }
+
+    pub(super) fn spin_time(&self) -> SpinTime {
+        (self.spin).map_or(SpinTime::DEFAULT, |nanos| SpinTime::DEFAULT.fixed(nanos))
     }
 
     pub(super) fn team_config(&self, threads: usize) -> Config {
@@ -91,9 +94,11 @@ impl Settings {
         let cores = cores.max(crate::sync::machine().cores());
         Config {
             threads,
+            workers: threads - 1,
             cores,
-            spin: self.spin,
-            source,
+            spin: self.spin_time(),
+            thread_source: source,
+            work_source: None,
             guard: ForkGuard::new(),
         }
     }
@@ -124,6 +129,13 @@ impl Settings {
             prepare: Box::new(prepare),
         })
     }
+}
+
+/// The spin time that `FORKPOOL_SPIN_MICROS` asks for, in nanoseconds, if that is a whole number.
+pub(crate) fn spin_from_environment() -> Option<u64> {
+    let value = sys::env::get(c"FORKPOOL_SPIN_MICROS")?;
+    let micros: u64 = sys::env::trimmed(&value).parse().ok()?;
+    Some(micros.saturating_mul(1_000))
 }
 
 /// The stack size for the threads that this process starts for a pool.

@@ -3,39 +3,60 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::source::WorkSource;
 use crate::fork::ForkGuard;
+use crate::schedule::tuning::{SHORT_SPIN_TIME, SPIN_TIME, YIELD_INTERVAL};
 use crate::sys::thread::Options;
 
+/// The fixed facts about one team.
 pub(crate) struct Config {
-    /// The caller counts as thread 0; workers are numbered from 1.
+    /// How many threads one call can have. Its caller is thread 0, and workers are numbered from 1.
     pub threads: usize,
-    /// How many threads can run at once. Workers from this number up are *oversubscribed*: they get
-    /// no share of a loop and never spin, and only the watcher wakes them.
+    /// How many workers there are: one less than `threads`, unless the team's callers only wait.
+    pub workers: usize,
+    /// How many threads can run at once. Workers from this number up are *oversubscribed*. They would
+    /// only take time from the others, so they get no share of a loop and never spin.
     pub cores: usize,
     pub spin: SpinTime,
-    pub source: ThreadSource,
+    pub thread_source: ThreadSource,
+    pub work_source: Option<Box<dyn WorkSource>>,
+    /// Tells the process that built the team from its forked children.
     pub guard: ForkGuard,
 }
 
 impl Config {
-    /// How many threads have a core of their own, the caller among them.
+    /// One more than the number of the last worker that has a core of its own.
     #[inline]
     pub(super) fn parallelism(&self) -> usize {
-        self.threads.min(self.cores)
-    }
-
-    #[inline]
-    pub(super) fn has_executor(&self) -> bool {
-        matches!(self.source, ThreadSource::Executor(_))
+        (self.workers + 1).min(self.cores)
     }
 }
 
-/// How long a thread spins before it sleeps, in nanoseconds.
+/// How a thread spins before it sleeps, in nanoseconds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SpinTime {
     pub longest: u64,
     /// What a worker spins for instead, while work keeps coming too late for `longest` to pay.
     pub shortest: u64,
+    /// How often a spinning thread offers its core to others.
+    pub yield_interval: u64,
+}
+
+impl SpinTime {
+    pub(crate) const DEFAULT: Self = Self {
+        longest: SPIN_TIME,
+        shortest: SHORT_SPIN_TIME,
+        yield_interval: YIELD_INTERVAL,
+    };
+
+    /// A time that the user has chosen, which does not adapt.
+    pub(crate) fn fixed(self, nanos: u64) -> Self {
+        Self {
+            longest: nanos,
+            shortest: nanos,
+            ..self
+        }
+    }
 }
 
 /// Runs a closure on one of the host's threads, at some time or never.
@@ -43,12 +64,12 @@ pub(crate) type Executor = Arc<dyn Fn(Box<dyn FnOnce() + Send>) + Send + Sync>;
 
 /// Where workers get their threads.
 pub(crate) enum ThreadSource {
-    /// The team starts them.
+    /// The team starts them, at its first call.
     Own(ThreadConfig),
-    /// The host lends them. A worker is woken by an executor task, and sleeps by returning from it.
+    /// The host lends them. A worker gives its thread back when it has nothing to do.
     Executor(Executor),
-    /// Whoever built the team has started them.
-    Started,
+    /// Whoever built the team brings them.
+    Builder,
 }
 
 /// How a team starts a thread.
@@ -56,6 +77,6 @@ pub(crate) struct ThreadConfig {
     /// Each thread's name is this, a hyphen and its number.
     pub name: Cow<'static, str>,
     pub options: Options,
-    /// Runs on each new thread before its first job. It does not unwind.
+    /// Runs on each new thread before its first task. It does not unwind.
     pub prepare: Box<dyn Fn(usize) + Send + Sync>,
 }

@@ -1,130 +1,92 @@
-//! What this thread is in the middle of, which decides how the calls that it makes are run.
+//! The one record of what this thread is doing, which decides how the calls that it makes are run.
+//!
+//! The record is a thread-local, and refers to things on the thread's stack. This module alone turns
+//! those references into pointers and back. It sets each only for the length of a closure, and lends
+//! each only to a closure, so none can outlive what it refers to.
+#![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::marker::PhantomData;
 use std::ptr;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::Arc;
 
-use super::frame::{Env, Frame, FrameKind};
-use super::latch::Latch;
-use super::members::Members;
+use super::cap::{Cap, ThreadKey};
+use super::deque::Verdict;
+use super::frame::{Ancestor, Ancestors, Env, Frame, FrameRef, Header, Owner, Work};
 use super::place::Place;
-use super::shared::Shared;
+use super::queue::Order;
+use super::team::Team;
+use crate::error::MAX_THREADS;
 use crate::fork::ForkGuard;
-use crate::sync::{per_thread, AtomicBool, Padded};
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::{per_thread, Padded, Parker};
 use crate::sys::float::Mode;
 
-/// A thread's membership of a team: a worker's for life, and a caller's for one call.
-pub(crate) struct Member<'a> {
-    pub(super) shared: &'a Shared,
-    pub(super) place: &'a Place,
-    /// 0 for a caller.
-    pub(super) worker: usize,
-    pub(super) guard: ForkGuard,
+/// What kind of code a thread is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    /// The program's own, outside any call.
+    Outside,
+    /// A detached task with nothing beneath it, so that no call waits for this thread.
+    Detached,
+    /// Any other task whose calls may use other threads.
+    Task,
+    /// A loop that does not nest, or the pool's own code. A call from there, such as one in a signal
+    /// handler or an allocator, runs inline.
+    Serial,
 }
 
-impl<'a> Member<'a> {
-    #[inline]
-    pub(super) fn new(shared: &'a Shared, place: &'a Place, worker: usize) -> Self {
-        Self {
-            shared,
-            place,
-            worker,
-            guard: shared.config.guard,
-        }
-    }
-
-    /// The number of threads that the team was asked for.
-    #[inline]
-    pub(crate) fn team_size(&self) -> usize {
-        let queues = self.shared.queues.as_ref();
-        queues.map_or(self.shared.config.threads, |queues| queues.indices())
-    }
-
-    /// The same, less those that the system refused.
-    pub(crate) fn live_threads(&self) -> usize {
-        self.shared.live_threads()
-    }
-
-    /// A frame that this thread owns, made in `context`.
-    #[inline]
-    pub(super) fn new_frame(&self, kind: &'static FrameKind, context: &Context) -> Frame {
-        self.new_frame_in(Mode::current(), kind, context)
-    }
-
-    /// The same, for a thread that knows its floating-point mode.
-    #[inline]
-    pub(super) fn new_frame_in(
-        &self,
-        float_mode: Mode,
-        kind: &'static FrameKind,
-        context: &Context,
-    ) -> Frame {
-        Frame {
-            kind,
-            ancestor: context.ancestor,
-            env: context.env,
-            parker: &self.place.parker,
-            latch: Latch::default(),
-            float_mode,
-            visited: AtomicBool::new(false),
-        }
-    }
-}
-
-/// The state of one thread. Its pointers are valid until the guard that set them is dropped, and a
-/// copy is not kept beyond the call that took it.
-#[derive(Clone, Copy)]
-pub(crate) struct Context {
-    /// Set while the thread runs a task or the pool's own code.
-    pub is_inside: bool,
-    /// Set in a loop that does not nest, and in the pool's own code: a call from there, such as one
-    /// in a signal handler or an allocator, runs inline.
-    pub is_serial: bool,
-    /// Null unless the thread is in a task whose calls go to its own deque.
-    pub(super) member: *const Member<'static>,
-    /// The innermost frame whose task this thread is running, or null.
-    pub(super) ancestor: *const Frame,
-    pub(super) env: *const Env,
-}
-
-/// A [`Context`], field by field: copying it whole would stall on its two bytes in every join.
-struct State {
-    is_inside: Cell<bool>,
-    is_serial: Cell<bool>,
+/// All that the runtime keeps for a thread. It has no destructor, so it works in other thread-locals'
+/// destructors too.
+struct Record {
+    // A `Context`, field by field: copying it whole would stall on its one byte in every join.
+    activity: Cell<Activity>,
     member: Cell<*const Member<'static>>,
-    ancestor: Cell<*const Frame>,
-    env: Cell<*const Env>,
+    ancestors: Cell<*const Ancestor<'static>>,
+    env: Cell<*const Env<'static>>,
     /// The floating-point mode that the current task's last join read, if one has.
     float_mode: Cell<Option<Mode>>,
     /// How many `no_pool` guards the thread holds.
-    guards: Cell<usize>,
-    /// The `env` of the rayon job that this thread took while it was idle, or null.
-    outermost_job: Cell<*const Env>,
+    no_pool_guards: Cell<usize>,
+    /// The fork guard and the key that [`Member::enter`] has given the thread. No task runs without a
+    /// `Member`, so none runs without the guard, whatever becomes of the context meanwhile.
+    membership: Cell<Option<(ForkGuard, ThreadKey)>>,
+    /// Whatever a `WorkSource` keeps for this thread. The runtime never follows it.
+    source_state: Cell<*const ()>,
 }
 
-// It has no destructor, so it works in other thread-locals' destructors too.
-per_thread!(STATE: State = State {
-    is_inside: Cell::new(false),
-    is_serial: Cell::new(false),
+per_thread!(RECORD: Record = Record {
+    activity: Cell::new(Activity::Outside),
     member: Cell::new(ptr::null()),
-    ancestor: Cell::new(ptr::null()),
+    ancestors: Cell::new(ptr::null()),
     env: Cell::new(&Env::DEFAULT),
     float_mode: Cell::new(None),
-    guards: Cell::new(0),
-    outermost_job: Cell::new(ptr::null()),
+    no_pool_guards: Cell::new(0),
+    membership: Cell::new(None),
+    source_state: Cell::new(ptr::null()),
 });
 
 #[inline]
-fn state<'a>() -> &'a State {
+fn record<'a>() -> &'a Record {
     // SAFETY: it lasts as long as the thread, which a reference to its cells cannot leave.
-    unsafe { &*STATE.with(ptr::from_ref) }
+    unsafe { &*RECORD.with(ptr::from_ref) }
 }
 
-/// This thread's floating-point mode. If it `may_reuse` the last reading, which it keeps until the
-/// context changes, it does.
+/// Calls a closure when it is dropped, also by a panic.
+pub(crate) struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    #[inline]
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+/// This thread's floating-point mode. If it `may_reuse` the last reading in the same task, it does.
 #[inline]
 pub(super) fn float_mode(may_reuse: bool) -> Mode {
-    let last = &state().float_mode;
+    let last = &record().float_mode;
     last.get().filter(|_| may_reuse).unwrap_or_else(|| {
         let mode = Mode::current();
         last.set(Some(mode));
@@ -132,19 +94,39 @@ pub(super) fn float_mode(may_reuse: bool) -> Mode {
     })
 }
 
+/// Makes the next join read the mode again.
+#[inline]
+pub(super) fn forget_float_mode() {
+    record().float_mode.set(None);
+}
+
 /// How many `no_pool` guards this thread holds.
 #[inline]
-pub(crate) fn guards() -> usize {
-    state().guards.get()
+pub(crate) fn no_pool_guards() -> &'static Cell<usize> {
+    &record().no_pool_guards
 }
 
-pub(crate) fn set_guards(count: usize) {
-    state().guards.set(count);
+/// The pointer that a `WorkSource` keeps for this thread. It starts as null.
+#[inline]
+pub(crate) fn source_state() -> &'static Cell<*const ()> {
+    &record().source_state
 }
 
-/// Names the rayon job that has no other call below it on this thread, or with null, none.
-pub(super) fn set_outermost_job(env: *const Env) {
-    state().outermost_job.set(env);
+/// Whether this process was forked inside the task that the thread is still in.
+#[inline]
+pub(crate) fn has_forked() -> bool {
+    (record().membership.get()).is_some_and(|(guard, _)| !guard.holds())
+}
+
+#[inline]
+pub(crate) fn thread_key() -> ThreadKey {
+    let record = record();
+    (record.membership.get()).map_or(ThreadKey::of(record), |(_, key)| key)
+}
+
+/// Makes this thread's calls run inline for the rest of its life, its destructors included.
+pub(crate) fn stay_serial() {
+    record().activity.set(Activity::Serial);
 }
 
 /// Relaxed: it publishes nothing. Every call reads it, so it has its cache line to itself.
@@ -161,175 +143,280 @@ pub(crate) fn set_process_limit(threads: usize) {
     PROCESS_LIMIT.store(threads, Relaxed);
 }
 
-impl Context {
+/// A thread's membership of a team: a worker's for life, and a caller's for one call.
+///
+/// It is the proof that this thread alone pushes and pops in its place.
+pub(crate) struct Member<'a> {
+    pub team: &'a Team,
+    pub(super) place: &'a Place,
+    /// The thread's number, which is 0 for a caller.
+    pub(super) worker: usize,
+    pub(super) owner: Owner<'a>,
+    on_this_thread: PhantomData<*const ()>,
+}
+
+impl<'a> Member<'a> {
+    /// Runs `body` as a thread that has `place` in `team`.
+    ///
+    /// # Panics
+    ///
+    /// If another thread has that place.
     #[inline]
-    pub(crate) fn current() -> Self {
-        let state = state();
+    pub(super) fn enter<R>(
+        team: &Team,
+        place: &Place,
+        (worker, key): (usize, ThreadKey),
+        body: impl FnOnce(&Member<'_>) -> R,
+    ) -> R {
+        // Acquire: pairs with the store below, by the last thread that had the place.
+        let was_taken = place.thread.is_taken.swap(true, Acquire);
+        assert!(!was_taken, "a place has one thread");
+        let outer = record().membership.replace(Some((team.guard(), key)));
+        let _leave = OnDrop(|| {
+            record().membership.set(outer);
+            // Release: pairs with the swap above.
+            place.thread.is_taken.store(false, Release);
+        });
+        body(&Member {
+            team,
+            place,
+            worker,
+            owner: Owner {
+                key,
+                parker: &place.thread.parker,
+                team: team.address(),
+                guard: team.guard(),
+            },
+            on_this_thread: PhantomData,
+        })
+    }
+
+    /// Runs `body` as the worker with that number, which no other thread may be meanwhile.
+    #[inline]
+    pub(crate) fn as_worker<R>(
+        team: &Team,
+        worker: usize,
+        body: impl FnOnce(&Member<'_>) -> R,
+    ) -> R {
+        // A worker is known by its place, so that a cap can be asked about it while it sleeps.
+        Member::enter(
+            team,
+            team.sleep.place(worker),
+            (worker, team.key_of(worker)),
+            body,
+        )
+    }
+
+    #[inline]
+    pub(crate) fn guard(&self) -> ForkGuard {
+        self.owner.guard
+    }
+
+    #[inline]
+    pub(crate) fn key(&self) -> ThreadKey {
+        self.owner.key
+    }
+
+    /// What the thread sleeps on.
+    #[inline]
+    pub(crate) fn parker(&self) -> &'a Arc<Parker> {
+        self.owner.parker
+    }
+
+    /// A frame that this thread owns, whose tasks inherit `context` and `float_mode`.
+    #[inline]
+    pub(super) fn new_frame<'f, W: Work>(
+        &'f self,
+        context: Context<'f>,
+        float_mode: Mode,
+        work: W,
+    ) -> Frame<'f, W> {
+        let (inherited, stamp) = ((context.env, context.ancestors), self.place.queue.stamp());
+        Frame::new(&self.owner, inherited, stamp, float_mode, work)
+    }
+
+    /// Shows `examine` this thread's own frames that have work, from the newest.
+    pub(super) fn search_own_frames<T>(
+        &self,
+        examine: impl FnMut(FrameRef<'_>) -> Verdict<T>,
+    ) -> Option<T> {
+        // SAFETY: a member owns its place's deque.
+        unsafe { self.place.deque.search_own(examine) }
+    }
+
+    /// Queues a task that no one waits for. `task` does not unwind.
+    pub(crate) fn spawn(&self, order: Order, task: impl FnOnce() + Send + 'static) {
+        if self.place.queue.push(None, order, Box::new(task)) {
+            self.team.announce(None, 1);
+        }
+    }
+}
+
+/// What the code that a thread is running has inherited.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub activity: Activity,
+    /// The membership through which its calls share their work, if they need no lease.
+    pub member: Option<&'a Member<'a>>,
+    pub ancestors: Ancestors<'a>,
+    pub env: &'a Env<'a>,
+}
+
+impl<'a> Context<'a> {
+    /// Calls `body` with this thread's context.
+    #[inline(always)]
+    pub(crate) fn with<R>(body: impl FnOnce(Context<'_>) -> R) -> R {
+        let record = record();
+        // SAFETY: each pointer is null, static, or set by a call of `run` that encloses this one.
+        body(unsafe {
+            Context {
+                activity: record.activity.get(),
+                member: record.member.get().as_ref(),
+                ancestors: record.ancestors.get().as_ref(),
+                env: &*record.env.get(),
+            }
+        })
+    }
+
+    /// Makes this the thread's context while `body` runs.
+    #[inline(always)]
+    pub(crate) fn run<R>(self, body: impl FnOnce() -> R) -> R {
+        Context::with(|outer| {
+            let _restore = OnDrop(move || outer.store());
+            self.store();
+            body()
+        })
+    }
+
+    #[inline]
+    fn store(self) {
+        let record = record();
+        let member = self.member.map_or(ptr::null(), ptr::from_ref);
+        record.member.set(member.cast());
+        record.activity.set(self.activity);
+        let ancestors = self.ancestors.map_or(ptr::null(), ptr::from_ref);
+        record.ancestors.set(ancestors.cast());
+        record.env.set(ptr::from_ref(self.env).cast());
+        record.float_mode.set(None);
+    }
+
+    /// The context of a task with no ancestors, on `member`'s thread.
+    #[inline]
+    pub(crate) fn root(member: &'a Member<'a>) -> Self {
         Self {
-            is_inside: state.is_inside.get(),
-            is_serial: state.is_serial.get(),
-            member: state.member.get(),
-            ancestor: state.ancestor.get(),
-            env: state.env.get(),
+            activity: Activity::Task,
+            member: Some(member),
+            ancestors: None,
+            env: &Env::DEFAULT,
         }
     }
 
-    #[inline]
-    fn make_current(&self) {
-        let state = state();
-        state.member.set(self.member);
-        state.is_inside.set(self.is_inside);
-        state.is_serial.set(self.is_serial);
-        state.ancestor.set(self.ancestor);
-        state.env.set(self.env);
-        state.float_mode.set(None);
+    /// Runs `body` as a task of `frame`, on `member`'s thread. Its calls run inline if it `is_serial`.
+    pub(super) fn run_in_frame(
+        member: &Member<'_>,
+        frame: &Header<'_>,
+        is_serial: bool,
+        body: &mut dyn FnMut(),
+    ) {
+        frame.with_ancestors_on(member.key(), &mut |ancestors| {
+            let task = Context {
+                ancestors,
+                env: frame.env,
+                ..Context::root(member)
+            };
+            if is_serial { task.serial() } else { task }.run(&mut *body);
+        });
     }
 
-    /// A number that no other live thread has.
+    /// Whether the thread is running a task or the pool's own code.
     #[inline]
-    pub(super) fn thread_id() -> usize {
-        ptr::from_ref(state()) as usize
-    }
-
-    #[inline]
-    pub(crate) fn env(&self) -> &Env {
-        // SAFETY: the guard that set it is further up this thread's stack.
-        unsafe { &*self.env }
-    }
-
-    /// Whether this thread is free for an executor's work: it is in no task, or only in a rayon job
-    /// that it took while it was idle.
-    pub(super) fn can_lend_thread(&self) -> bool {
-        !self.is_inside || !self.is_serial && ptr::eq(self.env, state().outermost_job.get())
-    }
-
-    /// Whether this process was forked inside the task that the thread is still in.
-    #[inline]
-    pub(crate) fn has_forked(&self) -> bool {
-        self.env().guard.is_some_and(|guard| !guard.holds())
+    pub(crate) fn is_inside(&self) -> bool {
+        self.activity != Activity::Outside
     }
 
     /// The most threads that a call made here may use.
     #[inline]
     pub(crate) fn thread_limit(&self) -> usize {
-        match self.is_serial || guards() > 0 || self.has_forked() {
-            true => 1,
-            false => self.env().cap.min(process_limit()),
+        if self.activity == Activity::Serial || no_pool_guards().get() > 0 || has_forked() {
+            1
+        } else {
+            self.env.max_threads.min(process_limit())
         }
     }
 
-    /// The membership through which a call made here shares its work, if it needs no lease.
+    /// The membership, unless a guard or a fork keeps the calls made here on this thread.
     #[inline]
-    pub(crate) fn member(&self) -> Option<&Member<'_>> {
-        // SAFETY: as in `env`.
-        let member = unsafe { self.member.as_ref() }?;
-        (guards() == 0 && member.guard.holds()).then_some(member)
+    pub(crate) fn usable_member(&self) -> Option<&'a Member<'a>> {
+        (self.member).filter(|member| no_pool_guards().get() == 0 && member.guard().holds())
     }
 
     /// The context of a task whose calls run inline, and of the pool's own code.
     #[inline]
     pub(crate) fn serial(self) -> Self {
         Self {
-            is_inside: true,
-            is_serial: true,
-            member: ptr::null(),
+            activity: Activity::Serial,
+            member: None,
             ..self
         }
     }
 
     /// The context of a task that has this thread to itself, but whose calls may use other threads.
     #[inline]
-    pub(crate) fn inside(self) -> Self {
-        Self {
-            is_inside: true,
-            ..self
+    pub(crate) fn inside(mut self) -> Self {
+        if self.activity != Activity::Serial {
+            self.activity = Activity::Task;
         }
+        self
     }
 
     /// This context, with an `env` that names another pool. The thread is just one more caller of
     /// that, whatever team it belongs to.
     #[inline]
-    pub(crate) fn in_other_pool(self, env: &Env) -> Self {
+    pub(crate) fn in_other_pool(self, env: &'a Env<'a>) -> Self {
         Self {
-            member: ptr::null(),
+            member: None,
             env,
             ..self
         }
     }
 
-    /// The context of a task of `frame`, on `member`'s thread.
+    /// Calls `body` with this context, under a cap of `threads` unless it has one that is as low. The
+    /// cap holds for all the tasks that start from there, on any pool.
     #[inline]
-    pub(super) fn of_task(member: &Member<'_>, frame: *const Frame, env: *const Env) -> Self {
-        Self {
-            is_inside: true,
-            is_serial: false,
-            member: ptr::from_ref(member).cast(),
-            ancestor: frame,
-            env,
+    pub(crate) fn capped<R>(self, threads: usize, body: impl FnOnce(Context<'_>) -> R) -> R {
+        if threads >= self.env.cap.map_or(MAX_THREADS, Cap::size) {
+            return body(self);
         }
-    }
-
-    /// Makes this the thread's context until the guard is dropped.
-    ///
-    /// # Safety
-    ///
-    /// What it points to outlives the guard, which is dropped before any older one.
-    #[inline]
-    pub(crate) unsafe fn enter(self) -> ContextGuard {
-        let previous = ContextGuard(Self::current());
-        self.make_current();
-        previous
-    }
-}
-
-/// Restores the context that [`Context::enter`] replaced.
-#[must_use]
-pub(crate) struct ContextGuard(Context);
-
-impl Drop for ContextGuard {
-    #[inline]
-    fn drop(&mut self) {
-        self.0.make_current();
+        let (mut body, mut result) = (Some(body), None);
+        Cap::with(self.env.cap, threads, thread_key(), &mut |cap| {
+            let env = &Env {
+                cap: Some(cap),
+                ..*self.env
+            };
+            result = body.take().map(|body| body(Context { env, ..self }));
+        });
+        result.expect("the cap has run its body")
     }
 }
 
 /// Runs `body` as the pool's own code, so that calls inside it run inline.
 #[inline]
 pub(crate) fn run_serially<R>(body: impl FnOnce() -> R) -> R {
-    // SAFETY: it points to nothing new.
-    let _serial = unsafe { Context::current().serial().enter() };
-    body()
-}
-
-/// Runs `body` with `pool` as the one that the free functions use.
-#[inline]
-pub(crate) fn with_pool<R>(pool: *const (), body: impl FnOnce() -> R) -> R {
-    let context = Context::current();
-    if context.env().pool == pool {
-        return body();
-    }
-    let env = context.env().with_pool(pool);
-    // SAFETY: `env` is dropped after the guard.
-    let _changed = unsafe { context.in_other_pool(&env).enter() };
-    body()
+    Context::with(|context| context.serial().run(body))
 }
 
 /// Runs `body`, in which each call, with all of its tasks, uses at most `threads` threads.
-pub(crate) fn with_cap<R>(threads: usize, body: impl FnOnce() -> R) -> R {
-    let mut context = Context::current();
-    let mut env = *context.env();
-    env.cap = env.cap.min(threads);
-    let (outer, members) = (context, &mut None);
-    // SAFETY: as in `Context::env`.
-    match unsafe { context.member.as_ref() } {
-        Some(member) if env.cap > 1 => {
-            let inner = Members::new(outer.env().members(), env.cap, member.worker);
-            env.members = ptr::from_ref(members.insert(inner)).cast();
+pub(crate) fn with_max_threads<R>(threads: usize, body: impl FnOnce() -> R) -> R {
+    Context::with(|outer| {
+        let env = &Env {
+            max_threads: outer.env.max_threads.min(threads),
+            ..*outer.env
+        };
+        if outer.member.is_some() && env.max_threads > 1 {
+            // The thread is in a call already, so there is no later moment at which to set the cap.
+            Context { env, ..outer }.capped(env.max_threads, |capped| capped.run(body))
+        } else {
+            outer.in_other_pool(env).run(body)
         }
-        _ => context.member = ptr::null(),
-    }
-    context.env = &env;
-    // SAFETY: `env` is dropped after the guard.
-    let _changed = unsafe { context.enter() };
-    body()
+    })
 }

@@ -1,14 +1,17 @@
 //! A count of unfinished work, for which one thread waits.
 
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use crate::sync::{AtomicUsize, Parker};
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::AtomicUsize;
 
-/// Set while the waiter sleeps, or is about to.
+/// Set while the waiter sleeps, or is about to. Whoever finishes the last piece then has to wake it.
 const SLEEPING: usize = 1;
-/// The count is kept above that bit.
-const ONE: usize = 2;
+/// Set while the sleeping waiter also wants to be woken for tasks that it could help with.
+const WANTS_TASKS: usize = 2;
+/// The count is kept above those bits.
+const ONE: usize = 4;
 
-/// It usually lies on the waiter's stack, and may be gone as soon as the count is zero.
+/// The count and the waiter's two requests are one word. So the last `decrement` either sees a request
+/// or comes before the waiter's next look, and the requests need no ordering of their own.
 #[derive(Default)]
 pub(super) struct Latch(AtomicUsize);
 
@@ -20,18 +23,20 @@ impl Latch {
         self.0.fetch_add(ONE, Relaxed);
     }
 
-    /// Counts one piece as finished, and wakes the waiter if it was the last.
-    ///
-    /// # Safety
-    ///
-    /// The piece was counted in `this`. `waiter` outlives the latch.
+    /// The word to pass to [`decrement`](Self::decrement).
     #[inline]
-    pub(super) unsafe fn decrement(this: *const Self, waiter: &Parker) {
-        // SAFETY: the piece keeps the latch alive until this operation, which is the last use.
+    pub(super) fn word(&self) -> &AtomicUsize {
+        &self.0
+    }
+
+    /// Counts one piece as finished, and says whether the waiter has to be woken.
+    ///
+    /// It takes the bare word, because the waiter may free the latch as soon as the count is zero, and
+    /// only an atomic may be freed while a reference to it is still an argument.
+    #[inline]
+    pub(super) fn decrement(word: &AtomicUsize) -> bool {
         // Release: pairs with `is_done`. It publishes what the piece wrote.
-        if unsafe { (*this).0.fetch_sub(ONE, AcqRel) } == ONE | SLEEPING {
-            waiter.unpark();
-        }
+        word.fetch_sub(ONE, Release) & !WANTS_TASKS == ONE | SLEEPING
     }
 
     #[inline]
@@ -40,20 +45,21 @@ impl Latch {
         self.0.load(Acquire) < ONE
     }
 
-    // The next three are Relaxed: the flag and the count are one word, so the last `decrement` either
-    // sees the flag or comes before the waiter's next look.
-
-    /// Asks to be woken. The waiter must look at the latch again before it parks.
-    pub(super) fn set_sleeping(&self) {
-        self.0.fetch_or(SLEEPING, Relaxed);
+    /// Makes both requests, or withdraws them. The waiter must look at the latch again before it parks.
+    pub(super) fn set_sleeping(&self, sleeping: bool) {
+        if sleeping {
+            self.0.fetch_or(SLEEPING | WANTS_TASKS, Relaxed);
+        } else {
+            self.0.fetch_and(!(SLEEPING | WANTS_TASKS), Relaxed);
+        }
     }
 
-    pub(super) fn is_sleeping(&self) -> bool {
-        self.0.load(Relaxed) & SLEEPING != 0
+    pub(super) fn wants_tasks(&self) -> bool {
+        self.0.load(Relaxed) & WANTS_TASKS != 0
     }
 
-    /// True if the flag was set. A thread other than the waiter must then unpark it.
-    pub(super) fn clear_sleeping(&self) -> bool {
-        self.0.fetch_and(!SLEEPING, Relaxed) & SLEEPING != 0
+    /// Answers the request for tasks. If this returns true, the thread must unpark the waiter.
+    pub(super) fn answer(&self) -> bool {
+        self.0.fetch_and(!WANTS_TASKS, Relaxed) & WANTS_TASKS != 0
     }
 }

@@ -1,4 +1,5 @@
 //! A loop's body with its type erased, so that the rest of the scheduler is compiled once.
+#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::ops::Range;

@@ -12,7 +12,7 @@ pub(crate) type Panic = Box<dyn Any + Send>;
 
 /// Runs the user's `task`, and aborts if it forked and this is the child.
 #[inline]
-pub(super) fn run_task<R>(guard: ForkGuard, task: impl FnOnce() -> R) -> Result<R, Panic> {
+pub(crate) fn run_task<R>(guard: ForkGuard, task: impl FnOnce() -> R) -> Result<R, Panic> {
     let result = catch_unwind(AssertUnwindSafe(task));
     guard.check();
     result
@@ -42,9 +42,10 @@ impl FirstPanic {
 
     #[cold]
     pub(super) fn set(&self, panic: Panic) {
-        match self.is_set.swap(true, Relaxed) {
-            false => *lock(&self.payload) = Some(panic),
-            true => discard(panic),
+        if self.is_set.swap(true, Relaxed) {
+            discard(panic);
+        } else {
+            *lock(&self.payload) = Some(panic);
         }
     }
 

@@ -1,27 +1,28 @@
-//! How a waiting thread passes the time: first by spinning, and then in timed sleeps.
+//! The pauses of a thread that polls.
 
-use std::time::Duration;
-
-use crate::schedule::tuning::{NAP_TIMES, PAUSES_PER_READING, YIELD_INTERVAL};
+use crate::schedule::tuning::PAUSES_PER_READING;
 use crate::sync::{spin_loop, yield_now, Moment, HAS_CLOCK};
 
-/// The pauses between one thread's polls, and the time that they have taken.
-pub(super) struct Spinner {
+/// Pauses between one thread's polls, and keeps track of the time that they have taken.
+pub(crate) struct Spinner {
     pauses: u32,
-    /// Not read for a wait that is over within a few pauses.
+    /// The clock is not read for a wait that is over within a few pauses.
     started: Option<Moment>,
     elapsed: u64,
-    next_yield: u64,
+    last_yield: u64,
+    yield_interval: u64,
 }
 
 impl Spinner {
+    /// It offers the core to other threads after every `yield_interval` nanoseconds.
     #[inline]
-    pub(super) fn new() -> Self {
+    pub(crate) fn new(yield_interval: u64) -> Self {
         Self {
             pauses: 0,
             started: None,
             elapsed: 0,
-            next_yield: YIELD_INTERVAL,
+            last_yield: 0,
+            yield_interval,
         }
     }
 
@@ -31,14 +32,9 @@ impl Spinner {
         self.elapsed
     }
 
+    /// Pauses for a moment. It returns false, without a pause, once `limit` nanoseconds have passed.
     #[inline]
-    pub(super) fn has_paused(&self) -> bool {
-        self.pauses > 0 || self.started.is_some()
-    }
-
-    /// Pauses for a moment. False, without a pause, once `limit` nanoseconds have passed.
-    #[inline]
-    pub(super) fn pause(&mut self, limit: u64) -> bool {
+    pub(crate) fn pause(&mut self, limit: u64) -> bool {
         if !HAS_CLOCK || self.elapsed >= limit {
             return false;
         }
@@ -47,26 +43,15 @@ impl Spinner {
             spin_loop();
             return true;
         }
-        if self.elapsed >= self.next_yield {
+        let started = *self.started.get_or_insert_with(Moment::now);
+        let is_due = self.elapsed.saturating_sub(self.last_yield) >= self.yield_interval;
+        if is_due {
             yield_now();
-            self.next_yield = self.elapsed.saturating_add(YIELD_INTERVAL);
         }
-        let now = Moment::now();
-        self.elapsed = now.nanos_since(*self.started.get_or_insert(now));
+        self.elapsed = Moment::now().nanos_since(started);
+        if is_due {
+            self.last_yield = self.elapsed;
+        }
         true
-    }
-}
-
-/// The lengths of a thread's timed sleeps, which double while nothing needs it.
-pub(super) struct Naps(u64);
-
-impl Naps {
-    pub(super) fn new() -> Self {
-        Self(NAP_TIMES[0])
-    }
-
-    pub(super) fn next(&mut self) -> Duration {
-        let longer = NAP_TIMES[1].min(2 * self.0);
-        Duration::from_nanos(std::mem::replace(&mut self.0, longer))
     }
 }

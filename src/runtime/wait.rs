@@ -1,13 +1,49 @@
-//! How a thread waits for work that other threads have taken.
+//! The one way in which a thread waits: it polls for work that it may do, and sleeps when none comes.
 
+use std::time::Duration;
+
+use super::config::SpinTime;
 use super::context::Member;
-use super::frame::Frame;
-use super::spin::{Naps, Spinner};
+use super::frame::Header;
+use super::source::Occasion;
+use super::spin::Spinner;
 use super::steal::Thief;
-use crate::schedule::tuning::STEAL_DELAY;
-use crate::sync::atomic::Ordering::Relaxed;
+use crate::schedule::tuning::{FIRST_NAP, STEAL_DELAY};
+use crate::sync::atomic::fence;
+use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::sync::Parker;
 
-/// What a thread waits for.
+/// What a waiting thread may help with, and how it sleeps. An idle `Worker` is one kind of wait, and a
+/// [`Waiter`] is the other. `spun` is the nanoseconds since the thread last worked or slept.
+pub(super) trait Wait {
+    fn is_over(&self) -> bool;
+
+    /// Does one piece of work, and says whether there was any. It may overlook some.
+    fn poll(&mut self, spun: u64) -> bool;
+
+    /// For how long to poll in vain.
+    fn spin_time(&self) -> u64;
+
+    /// Does one piece of work if there is any at all. Otherwise it sleeps until there may be.
+    fn sleep(&mut self, spun: u64);
+}
+
+/// Returns when the wait is over.
+#[inline]
+pub(super) fn wait(spin: &SpinTime, wait: &mut impl Wait) {
+    let mut spinner = Spinner::new(spin.yield_interval);
+    while !wait.is_over() {
+        if !wait.poll(spinner.elapsed()) {
+            if spinner.pause(wait.spin_time()) {
+                continue;
+            }
+            wait.sleep(spinner.elapsed());
+        }
+        spinner = Spinner::new(spin.yield_interval);
+    }
+}
+
+/// Work that a thread has started, and that other threads have taken part of.
 pub(super) trait Awaited {
     fn is_done(&self) -> bool;
 
@@ -22,93 +58,168 @@ pub(super) trait Awaited {
     fn set_sleeping(&self, _sleeping: bool) {}
 }
 
-impl Awaited for &Frame {
+impl Awaited for &Header<'_> {
     #[inline]
     fn is_done(&self) -> bool {
         self.latch.is_done()
     }
 }
 
-/// Returns when the latch of `frame`, which this thread owns, has counted down.
+/// Returns when `frame`, which this thread owns, has no visitors.
 #[inline(never)]
-pub(super) fn wait_for_visitors(member: &Member<'_>, mut frame: &Frame) {
-    wait_until(member, Some(frame), &mut frame, 0);
+pub(super) fn wait_for_visitors(member: &Member<'_>, mut frame: &Header<'_>) {
+    Waiter::new(member, Some(frame), &mut frame, 0).run(&member.team.config.spin);
 }
 
-/// Returns when `awaited` is done. It starts to help after `delay` nanoseconds.
-///
-/// With a `frame`, the thread also runs that frame's descendants, and nothing else. So a lock that it
-/// holds is never wanted by a stranger's task further up its stack, and the stack grows no deeper
-/// than the recursion itself.
-pub(super) fn wait_until(
-    member: &Member<'_>,
-    frame: Option<&Frame>,
-    awaited: &mut impl Awaited,
-    mut delay: u64,
-) {
-    let mut thief = frame.map(|frame| Thief::new(member, Some(frame)));
-    let mut help = |awaited: &mut _, thorough| {
-        Awaited::help(awaited, thorough) || run_broadcast(member) || {
-            let visit = thief.as_mut().and_then(|thief| match thorough {
-                true => thief.look_thoroughly(true),
-                false => thief.look(true),
-            });
-            visit.map(|visit| visit.run(member)).is_some()
-        }
+/// The same, for a frame whose visitors are in another team than this thread's, if it has one.
+#[inline(never)]
+pub(super) fn wait_from_outside(member: Option<&Member<'_>>, frame: &Header<'_>, spin: &SpinTime) {
+    let waiter = Waiter {
+        member,
+        parker: frame.owner.parker,
+        frame: Some(frame),
+        thief: None,
+        awaited: &mut { frame },
+        spin_time: spin.longest,
+        next_look: 0,
     };
-    'spin: while !awaited.is_done() {
-        let mut spinner = Spinner::new();
-        let mut next_look = std::mem::take(&mut delay);
-        loop {
-            if spinner.elapsed() >= next_look {
-                if help(awaited, false) {
-                    continue 'spin;
+    waiter.run(spin);
+}
+
+/// A thread that waits for work that it has started.
+///
+/// It runs the descendants of its frame meanwhile, and nothing else unless its team's source asks. So
+/// a lock that it holds is never wanted by a stranger's task further up its stack, and the stack grows
+/// no deeper than the recursion itself.
+pub(super) struct Waiter<'a, A> {
+    member: Option<&'a Member<'a>>,
+    parker: &'a Parker,
+    frame: Option<&'a Header<'a>>,
+    /// The search for the frame's descendants, if they are in this thread's team.
+    thief: Option<Thief<'a>>,
+    awaited: &'a mut A,
+    spin_time: u64,
+    /// How long it has to have spun before it looks for work again.
+    next_look: u64,
+}
+
+impl<'a, A: Awaited> Waiter<'a, A> {
+    /// A wait for `awaited`, whose tasks have `frame` as their ancestor if they can start others. The
+    /// thread starts to help after `delay` nanoseconds.
+    #[inline]
+    pub(super) fn new(
+        member: &'a Member<'a>,
+        frame: Option<&'a Header<'a>>,
+        awaited: &'a mut A,
+        delay: u64,
+    ) -> Self {
+        Self {
+            member: Some(member),
+            parker: member.parker(),
+            frame,
+            thief: frame.map(|frame| Thief::within(member, frame)),
+            awaited,
+            spin_time: member.team.config.spin.longest,
+            next_look: delay,
+        }
+    }
+
+    #[inline]
+    pub(super) fn run(mut self, spin: &SpinTime) {
+        wait(spin, &mut self);
+    }
+
+    fn help(&mut self, thorough: bool) -> bool {
+        self.next_look = 0;
+        if self.awaited.help(thorough) {
+            return true;
+        }
+        let Some(member) = self.member else {
+            return false;
+        };
+        let task = self.thief.as_mut().and_then(|thief| {
+            if thorough {
+                thief.look_thoroughly(true)
+            } else {
+                thief.take_own(false).or_else(|| thief.look(true))
+            }
+        });
+        if let Some(task) = task {
+            task.run(member, Occasion::Waiting);
+            return true;
+        }
+        let source = member.team.source();
+        source.is_some_and(|source| source.help_while_waiting(self.thief.is_none()))
+    }
+
+    /// Asks to be woken at the end of the work and for new descendants, or withdraws that.
+    fn set_sleeping(&self, sleeping: bool) {
+        if let Some(frame) = self.frame {
+            frame.latch.set_sleeping(sleeping);
+        }
+        if let Some(member) = self.member.filter(|_| self.thief.is_some()) {
+            let change = if sleeping { 1 } else { usize::MAX };
+            (member.team.sleep.sleeping_waiters).fetch_add(change, Relaxed);
+            // SeqCst: pairs with no fence, since a push has none. It only starts the time that the nap
+            // has to cover.
+            // No model: loom has no time, so its naps cover any delay.
+            fence(SeqCst);
+        }
+        self.awaited.set_sleeping(sleeping);
+    }
+}
+
+impl<A: Awaited> Wait for Waiter<'_, A> {
+    #[inline]
+    fn is_over(&self) -> bool {
+        self.awaited.is_done()
+    }
+
+    #[inline]
+    fn poll(&mut self, spun: u64) -> bool {
+        if spun < self.next_look {
+            return false;
+        }
+        let has_helped = self.help(false);
+        if !has_helped {
+            self.next_look = spun.saturating_add(STEAL_DELAY);
+        }
+        has_helped
+    }
+
+    #[inline]
+    fn spin_time(&self) -> u64 {
+        self.spin_time
+    }
+
+    /// A push does not fence, so it can miss a thread that is just going to sleep, and be missed by it.
+    /// The first sleep is therefore a *nap*, after which the thread looks again. Every later push sees
+    /// the request, so the next sleep needs no timeout.
+    #[cold]
+    fn sleep(&mut self, _spun: u64) {
+        if self.help(true) {
+            return;
+        }
+        self.set_sleeping(true);
+        let is_stuck = || {
+            let was_answered = self.frame.is_some_and(|frame| !frame.latch.wants_tasks());
+            let has_tasks = || self.thief.as_ref().is_some_and(Thief::would_find);
+            !(self.awaited.is_done() || was_answered || has_tasks())
+        };
+        match self.member.and_then(|member| member.team.source()) {
+            Some(source) => source.sleep(self.thief.is_none(), &is_stuck),
+            None => {
+                let mut nap = self.thief.as_ref().map(|_| Duration::from_nanos(FIRST_NAP));
+                while is_stuck() {
+                    if !self.parker.park(nap) {
+                        nap = None;
+                    }
                 }
-                next_look = spinner.elapsed().saturating_add(STEAL_DELAY);
-            }
-            if !spinner.pause(member.shared.config.spin.longest) {
-                break;
-            }
-            if awaited.is_done() {
-                return;
             }
         }
-        let mut naps = Naps::new();
-        while !help(awaited, true) && sleep(member, frame, awaited, &mut naps) {}
+        self.set_sleeping(false);
+        if !self.awaited.is_done() {
+            self.help(true);
+        }
     }
-}
-
-/// The one exception to the rule of descendants, in a rayon pool: the work that this thread waits for
-/// may itself be waiting for a broadcast.
-#[inline]
-fn run_broadcast(member: &Member<'_>) -> bool {
-    let queues = member.shared.queues.as_ref();
-    let job = queues.and_then(|queues| queues.of(member.worker).broadcasts.take_oldest());
-    job.map(|job| job()).is_some()
-}
-
-/// Sleeps once. True if nothing is known to have happened meanwhile.
-#[cold]
-fn sleep(
-    member: &Member<'_>,
-    frame: Option<&Frame>,
-    awaited: &impl Awaited,
-    naps: &mut Naps,
-) -> bool {
-    let waiters = &member.shared.sleep.sleeping_waiters;
-    if let Some(frame) = frame {
-        frame.latch.set_sleeping();
-        waiters.fetch_add(1, Relaxed);
-    }
-    awaited.set_sleeping(true);
-    if !awaited.is_done() {
-        // A push does not fence, and so can miss this thread. The timeout makes up for that.
-        member.place.parker.park(frame.map(|_| naps.next()));
-    }
-    awaited.set_sleeping(false);
-    let was_notified = frame.is_some_and(|frame| {
-        waiters.fetch_sub(1, Relaxed);
-        !frame.latch.clear_sleeping()
-    });
-    !was_notified && !awaited.is_done()
 }

@@ -1,24 +1,66 @@
-//! A worker's life: work, spin, sleep.
+//! A worker's life: work, spin, sleep. `docs/internals/scheduler.md` has a diagram of its states.
 
-use super::context::Member;
-use super::job_queues::{Job, JobQueues};
-use super::loop_job::{LoopSearch, LoopWork};
+use super::context::{Context, Member};
+use super::loop_search::{LoopSearch, LoopWork};
+use super::queue::Task;
 use super::sleep::Reason;
-use super::spin::{Naps, Spinner};
-use super::steal::{Thief, Visit};
+use super::source::Occasion;
+use super::steal::{Reach, Thief};
+use super::wait::{wait, Wait};
 use super::watch::Watcher;
-use crate::schedule::tuning::{LONGEST_RUN, STEAL_DELAY, YIELD_INTERVAL};
+use crate::schedule::tuning::{LONGEST_RUN, LONG_WAITS, STEAL_DELAY, YIELD_INTERVAL};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::Moment;
 
-enum Work<'a> {
-    Loop(LoopWork<'a>),
-    Frame(Visit),
-    Job(Job),
+/// Works on `member`'s thread until the team stops, or `should_leave` says so. That is told whether the
+/// worker is about to sleep. Whoever changes its answer to true must then `Team::wake` the worker.
+pub(crate) fn run_worker(member: &Member<'_>, should_leave: &dyn Fn(bool) -> bool) {
+    let mut worker = Worker {
+        member,
+        should_leave,
+        has_left: false,
+        loops: LoopSearch::new(member),
+        thief: Thief::new(member, Reach::Any),
+        is_searching: false,
+        long_waits: 0,
+        has_tasks: false,
+        saw_tasks: Moment::now(),
+        short_loops: 0,
+        timers: Timers::after_work(0),
+    };
+    let spin = &member.team.config.spin;
+    Context::root(member)
+        .serial()
+        .run(|| wait(spin, &mut worker));
+    worker.set_searching(false);
 }
 
-pub(super) struct Worker<'a> {
+/// When a spinning worker does what, in nanoseconds since it last worked or slept.
+struct Timers {
+    /// When it next looks for items to steal in the loop that it has joined.
+    next_steal: u64,
+    /// When it last looked for any other work, if it has.
+    last_look: Option<u64>,
+    /// When its spin time began.
+    active_at: u64,
+}
+
+impl Timers {
+    /// It looks for nothing but invitations before `delay`.
+    #[inline]
+    fn after_work(delay: u64) -> Self {
+        Self {
+            next_steal: delay,
+            last_look: (delay > 0).then_some(0),
+            active_at: 0,
+        }
+    }
+}
+
+struct Worker<'a> {
     member: &'a Member<'a>,
+    should_leave: &'a dyn Fn(bool) -> bool,
+    has_left: bool,
     loops: LoopSearch<'a>,
     thief: Thief<'a>,
     /// Whether this worker is counted in `Sleep::searching`.
@@ -30,200 +72,158 @@ pub(super) struct Worker<'a> {
     saw_tasks: Moment,
     /// A number that changes with each loop whose caller asks only this worker to keep an eye on it.
     short_loops: usize,
+    timers: Timers,
 }
 
-impl<'a> Worker<'a> {
-    pub(super) fn new(member: &'a Member<'a>) -> Self {
-        Self {
-            member,
-            loops: LoopSearch::new(member),
-            thief: Thief::new(member, None),
-            is_searching: false,
-            long_waits: 0,
-            has_tasks: false,
-            saw_tasks: Moment::now(),
-            short_loops: 0,
-        }
-    }
-
-    /// Runs on a thread of the team's own until the team stops.
-    pub(super) fn run(mut self) {
-        let shared = self.member.shared;
-        while !shared.is_stopping() {
-            let spun = match &shared.queues {
-                Some(queues) => queues
-                    .with_index(self.member.worker, || self.work_until_idle())
-                    .unwrap_or(0),
-                None => self.work_until_idle(),
-            };
-            let since = Moment::now();
-            self.sleep();
-            let waited = spun.saturating_add(Moment::now().nanos_since(since));
-            self.long_waits = match waited > shared.config.spin.longest {
-                true => self.long_waits.saturating_add(1),
-                false => 0,
-            };
-        }
-    }
-
-    /// Runs on an executor's thread until there is nothing to do. Only callers may ask the executor
-    /// for a thread, so there is no watcher, and the worker itself stays while tasks could come.
-    pub(super) fn run_borrowed(mut self) {
-        let Member {
-            shared,
-            place,
-            worker,
-            ..
-        } = *self.member;
-        loop {
-            self.work_until_idle();
-            let mut naps = Naps::new();
-            while shared.has_tasks() {
-                place.parker.park(Some(naps.next()));
-                if let Some(work) = self.look(true) {
-                    self.run_work(work);
-                    self.work_until_idle();
-                }
-            }
-            shared.sleep.enlist(worker);
-            let has_frames = shared
-                .slots
-                .iter()
-                .any(|slot| slot.place.deque.pending() > 0);
-            let is_needed = shared.has_tasks() || has_frames || self.loops.could_join();
-            // If a caller was quicker to take it off the list, another thread takes its place.
-            if !is_needed || !shared.sleep.remove(worker) {
-                return;
-            }
-        }
-    }
-
-    /// Works until nothing has come for the spin time. Returns how long it spun in vain.
-    fn work_until_idle(&mut self) -> u64 {
-        let mut delay = 0;
-        loop {
-            let mut spinner = Spinner::new();
-            let spun = self.spin(&mut spinner, delay);
-            if spun.is_some() && spinner.has_paused() {
-                self.long_waits = 0;
-            }
-            let Some(work) = spun.or_else(|| self.look(true)) else {
-                self.set_searching(false);
-                return spinner.elapsed();
-            };
-            delay = match &work {
-                Work::Loop(work) => work.steal_delay(),
-                _ => 0,
-            };
-            self.run_work(work);
-        }
-    }
-
-    /// Polls for invitations. From time to time it looks for items to steal in its own loop, the first
-    /// time after `delay`, and for any other work.
+impl Wait for Worker<'_> {
     #[inline]
-    fn spin(&mut self, spinner: &mut Spinner, delay: u64) -> Option<Work<'a>> {
-        let shared = self.member.shared;
+    fn is_over(&self) -> bool {
+        self.has_left || self.member.team.is_stopping() || (self.should_leave)(false)
+    }
+
+    /// Every poll reads the invitations and the source. Looking at other threads' work takes cache lines
+    /// from them, so that is done less often.
+    #[inline]
+    fn poll(&mut self, spun: u64) -> bool {
+        let team = self.member.team;
         // Callers that overlap must not keep a worker so busy with invitations that it never looks.
-        if shared.slots.in_use() > 1 && self.loops.is_due_for_look() {
-            if let Some(work) = self.look(false) {
-                return Some(work);
-            }
+        let is_overdue = spun == 0 && team.slots.fixed_len() > 1 && self.loops.is_due_for_look();
+        let has_worked = is_overdue && self.look(false)
+            || self
+                .loops
+                .invitation()
+                .is_some_and(|work| self.run_loop(&work))
+            || team.source().is_some() && self.take_own_or_from_source()
+            || self.look_if_due(spun);
+        if has_worked && spun > 0 {
+            self.long_waits = 0;
         }
-        let (mut next_steal, mut last_look, mut active_at) =
-            (delay, (delay > 0).then_some(0), 0_u64);
-        loop {
-            if let Some(work) = self.loops.invitation() {
-                return Some(Work::Loop(work));
-            }
-            let now = spinner.elapsed();
-            if last_look.map_or(true, |last| {
-                now.saturating_sub(last) >= self.look_interval()
-            }) {
-                if let Some(work) = self.look(false) {
-                    return Some(work);
-                }
-                (last_look, next_steal) = (Some(now), now.saturating_add(STEAL_DELAY));
-                if self.sees_new_short_loops() {
-                    (active_at, self.long_waits) = (now, 0);
-                }
-            } else if now >= next_steal && self.loops.is_in_open_job() {
-                if let Some(work) = self.loops.look(false, false) {
-                    return Some(Work::Loop(work));
-                }
-                next_steal = now.saturating_add(STEAL_DELAY);
-            }
-            if shared.is_stopping() || !spinner.pause(active_at.saturating_add(self.spin_time())) {
-                return None;
-            }
+        has_worked
+    }
+
+    #[inline]
+    fn spin_time(&self) -> u64 {
+        let config = &self.member.team.config;
+        let time = if self.member.worker >= config.cores {
+            0
+        } else if self.loops.is_in_open_job() || self.has_tasks {
+            config.spin.longest
+        } else if self.loops.wants_sleep() {
+            0
+        } else if self.long_waits >= LONG_WAITS {
+            config.spin.shortest
+        } else {
+            config.spin.longest
+        };
+        self.timers.active_at.saturating_add(time)
+    }
+
+    fn sleep(&mut self, spun: u64) {
+        if self.look(true) {
+            return;
         }
+        self.set_searching(false);
+        let since = Moment::now();
+        self.sleep_until_woken();
+        self.loops.forget_sleep_request();
+        self.timers = Timers::after_work(0);
+        let waited = spun.saturating_add(Moment::now().nanos_since(since));
+        if waited > self.member.team.config.spin.longest {
+            self.long_waits = self.long_waits.saturating_add(1);
+        } else {
+            self.long_waits = 0;
+        }
+    }
+}
+
+impl Worker<'_> {
+    #[inline]
+    fn look_if_due(&mut self, spun: u64) -> bool {
+        let is_due = |last: u64| spun.saturating_sub(last) >= self.look_interval();
+        if self.timers.last_look.map_or(true, is_due) {
+            if self.look(false) {
+                return true;
+            }
+            self.timers.last_look = Some(spun);
+            if self.sees_new_short_loops() {
+                (self.timers.active_at, self.long_waits) = (spun, 0);
+            }
+        } else if spun >= self.timers.next_steal && self.loops.is_in_open_job() {
+            if let Some(work) = self.loops.look(false, false) {
+                return self.run_loop(&work);
+            }
+        } else {
+            return false;
+        }
+        self.timers.next_steal = spun.saturating_add(STEAL_DELAY);
+        false
     }
 
     /// Looks are frequent while there are likely to be tasks. Otherwise they only catch calls that
     /// outlast their estimate, and the higher workers leave most of that to the lower.
     #[inline]
     fn look_interval(&self) -> u64 {
-        match self.member.shared.expects_tasks.load(Relaxed) {
-            true => STEAL_DELAY,
-            false => YIELD_INTERVAL * self.member.worker as u64,
-        }
-    }
-
-    #[inline]
-    fn spin_time(&self) -> u64 {
-        let config = &self.member.shared.config;
-        if self.member.worker >= config.cores {
-            0
-        } else if self.loops.is_in_open_job() || self.has_tasks {
-            config.spin.longest
-        } else if self.loops.wants_sleep() {
-            0
-        } else if self.long_waits >= 2 {
-            config.spin.shortest
+        if self.member.team.expects_tasks.load(Relaxed) {
+            STEAL_DELAY
         } else {
-            config.spin.longest
+            YIELD_INTERVAL * self.member.worker as u64
         }
     }
 
     /// A caller of short loops wakes one worker, in case a loop turns out long. That worker stays
     /// awake while they keep coming, or the caller would have to wake it again and again.
     fn sees_new_short_loops(&mut self) -> bool {
-        let Member { shared, worker, .. } = *self.member;
-        let slots = shared.slots.iter().enumerate();
-        let mine = slots.filter(|&(index, _)| shared.workers_for(index, 1).start == worker);
-        let count = mine.fold(0, |sum: usize, (_, slot)| {
-            sum.wrapping_add(slot.place.deque.serial())
-        });
+        let Member { team, worker, .. } = *self.member;
+        let slots = team.slots.fixed().enumerate();
+        let mine = slots.filter(|&(index, _)| team.workers_for(index, 1).start == worker);
+        let serials = mine.map(|(_, slot)| slot.place.deque.serial());
+        let count = serials.fold(0, usize::wrapping_add);
         let is_new = std::mem::replace(&mut self.short_loops, count) != count;
         is_new && !self.loops.wants_sleep()
     }
 
-    /// Looks for work that this worker was not invited to.
-    fn look(&mut self, thorough: bool) -> Option<Work<'a>> {
-        let shared = self.member.shared;
-        let has_tasks = shared.has_tasks();
+    /// Does one piece of work that this worker was not invited to, and says whether there was any.
+    fn look(&mut self, thorough: bool) -> bool {
+        let team = self.member.team;
+        let has_tasks = team.has_tasks();
         self.note_tasks(has_tasks);
-        let may_leave = has_tasks || shared.slots.in_use() > 1;
+        let may_leave = has_tasks || team.slots.fixed_len() > 1;
         if let Some(work) = self.loops.look(thorough, may_leave) {
-            return Some(Work::Loop(work));
+            return self.run_loop(&work);
         }
         if self.loops.is_bound() {
-            return None;
+            return false;
         }
-        let queues = shared.queues.as_ref().filter(|_| has_tasks);
-        if let Some(job) = queues.and_then(|queues| queues.take(self.member.worker)) {
-            return Some(Work::Job(job));
+        if self.take_own_or_from_source() {
+            return true;
         }
-        let visit = match thorough {
-            true => self.thief.look_thoroughly(has_tasks),
-            false => self.thief.look(has_tasks),
+        let task = if thorough {
+            self.thief.look_thoroughly(has_tasks)
+        } else {
+            self.thief.look(has_tasks)
         };
-        visit.map(Work::Frame)
+        task.is_some_and(|task| self.run_task(task))
+    }
+
+    /// Runs the newest task that this thread has spawned, or else something from the team's source.
+    #[inline]
+    fn take_own_or_from_source(&mut self) -> bool {
+        if let Some(task) = self.thief.take_own(false) {
+            return self.run_task(task);
+        }
+        let source = self.member.team.source();
+        let Some(source) = source.filter(|source| source.has_work_for_idle()) else {
+            return false;
+        };
+        self.set_searching(false);
+        self.timers = Timers::after_work(0);
+        source.help_while_idle();
+        true
     }
 
     /// Keeps `expects_tasks` and the count of searching workers up to date.
     fn note_tasks(&mut self, has_tasks: bool) {
-        let expects_tasks = &self.member.shared.expects_tasks;
+        let expects_tasks = &self.member.team.expects_tasks;
         let was_expected = expects_tasks.load(Relaxed);
         self.has_tasks = has_tasks;
         if has_tasks {
@@ -234,53 +234,52 @@ impl<'a> Worker<'a> {
         if is_expected != was_expected {
             expects_tasks.store(is_expected, Relaxed);
         }
-        self.set_searching(is_expected);
+        self.set_searching(is_expected || self.member.team.source().is_some());
     }
 
     #[inline]
     fn set_searching(&mut self, searching: bool) {
-        let count = self.member.shared.sleep.searching(self.member.worker);
-        match (
-            std::mem::replace(&mut self.is_searching, searching),
-            searching,
-        ) {
-            (false, true) => _ = count.fetch_add(1, Relaxed),
-            (true, false) => _ = count.fetch_sub(1, Relaxed),
-            _ => (),
+        if std::mem::replace(&mut self.is_searching, searching) != searching {
+            let count = self.member.team.sleep.searching(self.member.worker);
+            count.fetch_add(if searching { 1 } else { usize::MAX }, Relaxed);
         }
     }
 
+    /// Returns true, as does the next, for the poll that found the work.
     #[inline]
-    fn run_work(&mut self, work: Work<'_>) {
+    fn run_loop(&mut self, work: &LoopWork<'_>) -> bool {
         self.set_searching(false);
-        match work {
-            Work::Loop(work) => work.run(self.member),
-            Work::Frame(visit) => {
-                visit.call_for_help(self.member);
-                visit.run(self.member);
-            }
-            Work::Job(job) => {
-                let shared = self.member.shared;
-                if shared.queues.as_deref().map_or(0, JobQueues::waiting) > 0 {
-                    shared.wake_searchers(None, |awake| awake.max(1));
-                }
-                job();
-            }
-        }
+        self.timers = Timers::after_work(work.steal_delay());
+        work.run(self.member);
+        true
     }
 
-    /// Sleeps until there may be work, or the team stops.
-    fn sleep(&mut self) {
-        let Member { shared, worker, .. } = *self.member;
-        let sleep = &shared.sleep;
-        let mut is_watcher = false;
+    fn run_task(&mut self, task: Task) -> bool {
+        self.set_searching(false);
+        self.timers = Timers::after_work(0);
+        task.run(self.member, Occasion::Idle);
+        true
+    }
+
+    /// Sleeps until there may be work, or the worker is to leave.
+    fn sleep_until_woken(&mut self) {
+        let Member { team, worker, .. } = *self.member;
+        let (sleep, mut is_watcher) = (&team.sleep, false);
         loop {
-            sleep.enlist(worker);
-            if self.loops.is_invited() && sleep.remove(worker) {
+            sleep.sleepers.insert(worker);
+            // These are the things whose authors may have looked at the list just before.
+            self.has_left = (self.should_leave)(true);
+            let has_work = team.source().is_some_and(|it| it.has_work_for_idle());
+            if (self.has_left || has_work || self.loops.is_invited())
+                && sleep.sleepers.remove(worker)
+            {
                 break;
             }
-            is_watcher = is_watcher || shared.is_busy() && sleep.begin_watch();
-            match self.await_message(&mut is_watcher) {
+            is_watcher = is_watcher || team.is_busy() && sleep.begin_watch();
+            let reason = self.await_message(&mut is_watcher);
+            // A worker that has been called for has to stay and see why.
+            self.has_left = false;
+            match reason {
                 None => return,
                 Some(Reason::Watch) => is_watcher = true,
                 Some(reason) => {
@@ -289,10 +288,9 @@ impl<'a> Worker<'a> {
                 }
             }
         }
-        self.loops.forget_sleep_request();
         if is_watcher {
             sleep.end_watch();
-            if shared.is_busy() {
+            if team.is_busy() {
                 sleep.ensure_watcher();
             }
         }
@@ -300,26 +298,22 @@ impl<'a> Worker<'a> {
 
     /// `None` if the team stops first.
     fn await_message(&self, is_watcher: &mut bool) -> Option<Reason> {
-        let Member {
-            shared,
-            place,
-            worker,
-            ..
-        } = *self.member;
-        let mut watcher = is_watcher.then(|| Watcher::new(shared));
+        let Member { team, worker, .. } = *self.member;
+        let mut watcher = is_watcher.then(|| Watcher::new(team));
         let mut has_napped = false;
         loop {
-            if let Some(reason) = shared.sleep.receive(worker) {
+            if let Some(reason) = team.sleep.receive(worker) {
                 return Some(reason);
             }
-            if shared.is_stopping() {
+            if team.is_stopping() {
                 return None;
             }
             if has_napped && watcher.as_mut().is_some_and(|watcher| !watcher.check()) {
                 (watcher, *is_watcher) = (None, false);
+                continue;
             }
-            place.parker.park(watcher.as_mut().map(Watcher::next_nap));
-            has_napped = true;
+            // A wake-up that is left over from an earlier wait must not cut the nap short.
+            has_napped = !(self.member.parker()).park(watcher.as_mut().map(Watcher::next_nap));
         }
     }
 }

@@ -7,24 +7,26 @@ use std::ops::Range;
 
 use super::tuning::{
     ALIGNMENT, GROWTH, LAST_PART, LONGEST_RUN, MEASURABLE, RUNS_PER_SHARE, RUN_TIME,
+    WORK_PER_THREAD,
 };
 use super::Cost;
 use crate::sync::Moment;
 
 /// One thread's run length in one share.
 ///
-/// A run is `RUN_TIME` of work, at the expected cost or at the cost just measured, whichever is
-/// higher. It never takes more than a fair part of what is left, so a wrong estimate still leaves
-/// work for thieves.
+/// The first few items are a *probe*, which is timed before any long run is claimed. From then on a run
+/// is `RUN_TIME` of work, at the expected cost or at the cost just measured, whichever is higher. It
+/// never takes more than a fair part of what is left, so a wrong estimate still leaves work for thieves.
 pub(crate) struct ChunkSize {
     length: usize,
-    /// The length at the expected cost.
-    expected: Option<usize>,
+    expected: Option<Cost>,
+    /// Whether the body treats a run as one piece of work, and so wants the longest that are fair.
+    merges: bool,
     /// The length that cuts the share into `RUNS_PER_SHARE`.
     coarse: usize,
     /// When no more items than this are left, one run may take them all.
     last: usize,
-    /// The items that have run since the clock was read, and when that was.
+    /// The items that have run since the last measurement, and when that was.
     items: usize,
     since: Moment,
     /// The clock is read again when `items` reaches this.
@@ -32,63 +34,77 @@ pub(crate) struct ChunkSize {
 }
 
 impl ChunkSize {
-    /// Whether a share of `items` is worth the clock readings: not if it is only a few runs long.
+    /// For a share of `items`, whose first starts `now`, as a run of its own.
     #[inline]
-    pub(crate) fn is_worth_timing(items: usize, expected: Option<Cost>) -> bool {
-        expected.map_or(true, |cost| {
-            cost.time_for(items) > LAST_PART as u64 * RUN_TIME
-        })
-    }
-
-    /// For a share of `items`, whose first starts `now`. Without that the clock is never read, and
-    /// runs are as long as is fair.
-    #[inline]
-    pub(crate) fn new(items: usize, expected: Option<Cost>, now: Option<Moment>) -> Self {
-        let expected = now.and(expected).map(|cost| cost.items_in(RUN_TIME));
-        let length = now.map_or(usize::MAX, |_| expected.unwrap_or(1));
+    pub(crate) fn new(items: usize, expected: Option<Cost>, merges: bool, now: Moment) -> Self {
+        let mut probe = items / (2 * LAST_PART);
+        if merges || expected.is_none() {
+            probe = 1;
+        } else if let Some(cost) = expected.filter(|cost| cost.time_for(probe) > MEASURABLE) {
+            probe = cost.items_in(MEASURABLE);
+        }
         Self {
-            length,
+            length: probe.saturating_sub(1),
             expected,
+            merges,
             coarse: items / RUNS_PER_SHARE,
-            last: items.min(length) / LAST_PART,
+            last: items / LAST_PART,
             items: 0,
-            since: now.unwrap_or(Moment::NEVER),
-            due: if now.is_some() { 1 } else { usize::MAX },
+            since: now,
+            due: probe,
         }
     }
 
-    /// Notes that a run of `items` has ended. Returns their cost, if that has just been measured.
+    /// Notes that a run of `items` has ended, and that `left` are unclaimed. Returns the cost of an item,
+    /// if that has just been measured.
     #[inline]
-    pub(crate) fn record(&mut self, items: usize) -> Option<Cost> {
+    pub(crate) fn record(&mut self, items: usize, left: usize) -> Option<Cost> {
         self.items += items;
-        if self.items < self.due {
+        if self.items < self.due || left <= 1 {
             return None;
         }
         let now = Moment::now();
-        let nanos = now.nanos_since(std::mem::replace(&mut self.since, now));
-        self.adjust(nanos)
+        let measured = self.adjust(now.nanos_since(self.since), left);
+        if measured.is_some() {
+            self.since = now;
+        }
+        measured
     }
 
+    /// Sets the next length, given that the items since the last measurement took `nanos`.
     #[inline]
-    fn adjust(&mut self, nanos: u64) -> Option<Cost> {
-        let items = std::mem::take(&mut self.items);
-        let measured = (nanos >= MEASURABLE).then(|| Cost::of(items, nanos));
-        let grown = items.saturating_mul(GROWTH as usize);
-        self.length = match (measured, self.expected) {
-            (Some(cost), expected) => {
-                let fine = cost.items_in(RUN_TIME).min(expected.unwrap_or(usize::MAX));
-                // Items that cost less than the least are being skipped, as after an error.
-                let longest = match cost {
-                    Cost::LEAST => grown.max(cost.items_in(LONGEST_RUN)),
-                    _ => cost.items_in(LONGEST_RUN),
-                };
-                fine.max(longest.min(self.coarse))
-            }
-            (None, Some(expected)) => expected.max(grown.min(self.coarse)),
-            (None, None) => grown,
+    fn adjust(&mut self, nanos: u64, left: usize) -> Option<Cost> {
+        let is_measurable = nanos >= MEASURABLE;
+        // A shorter time only shows how dear an item can be at most. That may be enough.
+        let rest_is_short =
+            nanos.saturating_mul(left as u64) < WORK_PER_THREAD.saturating_mul(self.items as u64);
+        if self.merges || rest_is_short && self.last < self.items.saturating_mul(GROWTH as usize) {
+            (self.length, self.due) = (usize::MAX, usize::MAX);
+            return None;
+        }
+        let cost = Cost::of(self.items, nanos);
+        let grown = self.items.saturating_mul(GROWTH as usize);
+        if !is_measurable {
+            // The probe goes on.
+            self.length = cost.items_in(MEASURABLE).min(grown);
+            return None;
+        }
+        let fine = cost.max(self.expected.unwrap_or(cost)).items_in(RUN_TIME);
+        let mut longest = cost.items_in(LONGEST_RUN);
+        // Items that cost less than the least are being skipped, as after an error.
+        if cost == Cost::LEAST {
+            longest = longest.max(grown);
+        }
+        self.length = fine.max(longest.min(self.coarse));
+        // A reading is not worth its cost when only a few runs are left.
+        let is_nearly_done = left / LAST_PART < self.length;
+        self.due = if is_nearly_done {
+            usize::MAX
+        } else {
+            self.length / 2 + 1
         };
-        self.due = self.length / 2 + 1;
-        measured
+        (self.items, self.last) = (0, self.last.min(self.length / 2));
+        Some(cost)
     }
 
     /// The length of the next run, which takes at most one of `parts` of the `unclaimed` items.
@@ -100,10 +116,12 @@ impl ChunkSize {
             _ => unclaimed.len().div_ceil(parts),
         };
         let length = self.length.min(fair.max(self.last.min(unclaimed.len())));
-        match (length < 4 * ALIGNMENT, unclaimed.start % ALIGNMENT) {
-            (true, _) => length.max(1),
-            (false, 0) => length - length % ALIGNMENT,
-            (false, past) => ALIGNMENT - past,
+        if length < 4 * ALIGNMENT || length == unclaimed.len() {
+            return length.max(1);
+        }
+        match unclaimed.start % ALIGNMENT {
+            0 => length - length % ALIGNMENT,
+            past => ALIGNMENT - past,
         }
     }
 }

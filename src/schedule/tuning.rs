@@ -27,10 +27,6 @@ pub(crate) const MEASURABLE: u64 = 400;
 /// little about the rest, and one slow call may only have been interrupted.
 pub(crate) const GROWTH: u32 = 8;
 
-/// A short loop whose cost has been steady is timed in one call of this many, since the clock readings
-/// would be a third of its overhead.
-pub(crate) const SAMPLING: u32 = 16;
-
 /// Long runs start at multiples of this many items. Vector loads and stores that straddle cache
 /// lines would slow an elementwise loop by a tenth.
 pub(crate) const ALIGNMENT: usize = 32;
@@ -46,6 +42,9 @@ pub(crate) const PATIENT_LOOKS: u64 = 4;
 /// How many other threads one look covers, so that its cost does not grow with the pool.
 pub(crate) const VICTIMS: usize = 4;
 
+/// After this many looks that may have overlooked work, a spinning thread looks everywhere.
+pub(crate) const LOOKS_PER_THOROUGH_LOOK: usize = 64;
+
 /// A spinning thread offers its core to others this often, and looks for calls that have outlasted
 /// their estimate. The wait between back-to-back loops is shorter, and so sees neither.
 pub(crate) const YIELD_INTERVAL: u64 = 8_000;
@@ -56,12 +55,18 @@ pub(crate) const PAUSES_PER_READING: u32 = 4;
 /// How long an idle thread spins by default: a few times what it takes to sleep and be woken.
 pub(crate) const SPIN_TIME: u64 = 200_000;
 
-/// How long it spins instead, once two waits in a row were too long for spinning to cover.
+/// How long it spins instead, once `LONG_WAITS` waits in a row were too long for spinning to cover.
 pub(crate) const SHORT_SPIN_TIME: u64 = 2_000;
 
-/// The first and the longest timed sleep of a thread that checks on others' work. The first is about
-/// a wake-up's latency, and the longest keeps the checks under 1% of a core.
-pub(crate) const NAP_TIMES: [u64; 2] = [100_000, 1_000_000];
+/// See `SHORT_SPIN_TIME`. One long wait may only be the gap between two bursts of loops.
+pub(crate) const LONG_WAITS: u8 = 2;
+
+/// The first timed sleep of a thread that may have missed new work. It is about a wake-up's latency, and
+/// far longer than a store takes to reach other cores.
+pub(crate) const FIRST_NAP: u64 = 100_000;
+
+/// The watcher's naps double up to this, which keeps its checks under 1% of a core.
+pub(crate) const LONGEST_NAP: u64 = 1_000_000;
 
 /// This many threads share a word of the sleepers' list, and a completion counter. One thread can
 /// wake the rest of a group in about the time that a wake-up takes to arrive.
@@ -74,3 +79,42 @@ pub(crate) const PUBLIC_LEVELS: usize = 3;
 /// Reading the floating-point mode is a third of a join's cost. So a join that lies inside this many
 /// calls on its thread takes the mode that an earlier join of the same task has read.
 pub(crate) const EXACT_MODE_DEPTH: usize = 6;
+
+/// How many frames a deque has room for at first. A balanced recursion over any real input needs fewer.
+pub(crate) const FIRST_DEQUE_CAPACITY: usize = 32;
+
+/// A thread keeps an emptied buffer of spawned tasks for its next scope, unless it has grown past this.
+pub(crate) const KEPT_LANE_CAPACITY: usize = 1024;
+
+/// How many overlapping callers workers poll directly. It bounds what a poll costs.
+#[cfg_attr(all(test, loom), allow(dead_code))]
+pub(crate) const FIXED_SLOTS: usize = 8;
+
+/// How many of those can run a partitioned loop. With more callers than this the cores are busy anyway.
+#[cfg_attr(all(test, loom), allow(dead_code))]
+pub(crate) const LOOP_SLOTS: usize = 4;
+
+// The rest are for teams that take jobs from a source, and whose callers hand their calls over.
+
+/// `SPIN_TIME` for such a team. Its users expect idle threads to cost next to nothing.
+pub(crate) const JOB_SPIN_TIME: u64 = 25_000;
+
+/// How long a caller spins for a call that it has handed over. It may be keeping a worker from a core.
+pub(crate) const HAND_OVER_SPIN_TIME: u64 = 8_000;
+
+/// How long a job waits for a worker before a sleeping waiter starts a spare thread for it. That takes
+/// about a tenth of this time.
+pub(crate) const SPARE_DELAY: u64 = 500_000;
+
+/// Work that has waited this long may be what a deadlock hangs on, and is started even where that has a
+/// price. At this rate a thread makes five wake-ups a second.
+pub(crate) const STALL_TIME: u64 = 200_000_000;
+
+/// How long a thread that could go on waits for a turn, before it goes on without one.
+pub(crate) const TURN_TIMEOUT: u64 = 1_000_000_000;
+
+/// The most spare threads of one team. Each is blocked or waiting, and has a stack.
+pub(crate) const MOST_SPARES: usize = 256;
+
+/// How much of its stack a thread that we did not start is taken to have free.
+pub(crate) const FOREIGN_STACK_SIZE: usize = 1 << 20;

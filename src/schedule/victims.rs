@@ -4,7 +4,7 @@ use super::tuning::VICTIMS;
 
 /// One step of a linear congruential generator, whose high bits are random enough for scheduling.
 #[inline]
-pub(super) fn next_random(state: u32) -> u32 {
+fn next_random(state: u32) -> u32 {
     state.wrapping_mul(0x2c92_77b5).wrapping_add(0x9e37_79b9)
 }
 

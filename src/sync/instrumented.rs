@@ -220,8 +220,6 @@ impl Condvar {
 pub(crate) struct Moment(u64);
 
 impl Moment {
-    pub(crate) const NEVER: Self = Self(0);
-
     pub(crate) fn now() -> Self {
         Self(machine().now())
     }

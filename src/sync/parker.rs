@@ -18,13 +18,15 @@ const PARKED: u32 = u32::MAX;
 pub(crate) struct Parker(Futex);
 
 impl Parker {
-    /// Sleeps, unless `unpark` was called since the last return. It may return for no reason.
-    pub(crate) fn park(&self, timeout: Option<Duration>) {
+    /// Sleeps, unless `unpark` was called since the last return. Says whether it was. It may also return
+    /// for no reason.
+    pub(crate) fn park(&self, timeout: Option<Duration>) -> bool {
         // Acquire, twice: pairs with the swap in `unpark`.
-        if self.0.word.fetch_sub(1, Acquire) == EMPTY {
-            self.0.wait(PARKED, timeout);
-            self.0.word.swap(EMPTY, Acquire);
+        if self.0.word.fetch_sub(1, Acquire) == NOTIFIED {
+            return true;
         }
+        self.0.wait(PARKED, timeout);
+        self.0.word.swap(EMPTY, Acquire) == NOTIFIED
     }
 
     /// Ends the current `park`, or the next. It makes a system call only if the thread sleeps.

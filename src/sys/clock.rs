@@ -4,14 +4,11 @@
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Moment(
     #[cfg(all(target_arch = "x86_64", not(miri)))] u64,
-    #[cfg(not(all(target_arch = "x86_64", not(miri))))] Option<std::time::Instant>,
+    #[cfg(not(all(target_arch = "x86_64", not(miri))))] std::time::Instant,
 );
 
 #[cfg(all(target_arch = "x86_64", not(miri)))]
 impl Moment {
-    /// In place of a reading that was not taken.
-    pub(crate) const NEVER: Self = Self(0);
-
     #[inline]
     pub(crate) fn now() -> Self {
         // SAFETY: every x86-64 processor has the instruction.
@@ -27,20 +24,29 @@ impl Moment {
 
 #[cfg(not(all(target_arch = "x86_64", not(miri))))]
 impl Moment {
-    /// In place of a reading that was not taken.
-    pub(crate) const NEVER: Self = Self(None);
-
     #[inline]
     pub(crate) fn now() -> Self {
-        Self(Some(std::time::Instant::now()))
+        Self(std::time::Instant::now())
     }
 
     #[inline]
     pub(crate) fn nanos_since(self, earlier: Self) -> u64 {
-        let elapsed = self
-            .0
-            .zip(earlier.0)
-            .map(|(now, then)| now.saturating_duration_since(then));
-        elapsed.map_or(0, |elapsed| elapsed.as_nanos() as u64)
+        self.0.saturating_duration_since(earlier.0).as_nanos() as u64
     }
+}
+
+/// How long this process's threads have run for. It is zero where the system does not say.
+pub(crate) fn process_cpu_time() -> std::time::Duration {
+    #[cfg(all(unix, not(miri)))]
+    {
+        // SAFETY: zeros are a valid time, and it is writable.
+        let time = unsafe {
+            let mut time: libc::timespec = std::mem::zeroed();
+            libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time);
+            time
+        };
+        std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+    #[cfg(not(all(unix, not(miri))))]
+    std::time::Duration::ZERO
 }

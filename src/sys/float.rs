@@ -48,15 +48,13 @@ impl Mode {
     /// Puts this thread in the mode until the guard is dropped. If it is in the mode already,
     /// neither this nor the drop writes a register.
     ///
-    /// # Safety
-    ///
-    /// The mode must come from [`current`](Self::current), on any thread. Rust assumes the default
-    /// mode, so the code that runs until the drop must be sound in both.
+    /// Rust assumes the default mode. Any other is there because a user's `unsafe` code has set it or
+    /// asked for it, and we enter it only to run that user's tasks.
     #[inline]
-    pub(crate) unsafe fn enter(self) -> ModeGuard {
+    pub(crate) fn enter(self) -> ModeGuard {
         let current = Self::current();
         let previous = (current != self).then(|| {
-            // SAFETY: the caller accepts the mode.
+            // SAFETY: the mode is the default, or one that the user has accepted.
             unsafe { register::write(self.0) };
             let outer = OWN.replace(OWN.get().or(Some(current)));
             (current, outer)

@@ -1,8 +1,7 @@
 //! Running two closures, in parallel if a thread is free.
 
 use crate::pool::{run_first_task, Pool};
-use crate::runtime::context::Context;
-use crate::runtime::tasks;
+use crate::runtime::{self, context::Context};
 
 /// Runs `a` on this thread, and `b` on any that is free, and returns both results.
 ///
@@ -50,15 +49,17 @@ where
     RA: Send,
     RB: Send,
 {
-    let context = Context::current();
-    match context.member() {
-        Some(member) => tasks::join(member, &context, a, |_| b()),
+    Context::with(|context| match context.usable_member() {
+        Some(member) => runtime::join(member, context, a, |_| b()),
         // Calling this function again keeps the code above from being compiled twice.
-        None => run_first_task(|member, _| match member {
-            Some(_) => join(a, b),
-            None => tasks::join_serially(a, |_| b()),
+        None => run_first_task(|has_team| {
+            if has_team {
+                join(a, b)
+            } else {
+                runtime::join_serially(a, |_| b())
+            }
         }),
-    }
+    })
 }
 
 impl Pool {

@@ -2,11 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::ptr;
 
-use crate::pool::{is_guarded, run_tasks, Pool};
-use crate::runtime::tasks::{Order, TaskScope};
+use crate::pool::{is_guarded, run_first_task, Pool};
+use crate::runtime::context::Context;
+use crate::runtime::{Order, TaskScope};
 
 /// Runs `body` on this thread, and returns its result once all the tasks that were
 /// [`spawn`](Scope::spawn)ed have ended.
@@ -68,13 +68,21 @@ where
     F: FnOnce(&Scope<'scope>) -> R + Send,
     R: Send,
 {
-    let order = if is_guarded() {
-        Order::OldestFirst
-    } else {
-        Order::NewestFirst
-    };
-    run_tasks(|member, context| {
-        TaskScope::run(member, context, order, |tasks| body(Scope::of(tasks)))
+    Context::with(|context| match context.usable_member() {
+        Some(member) => TaskScope::run(member, context, (&(), Order::NewestFirst), |tasks| {
+            body(Scope::of(tasks))
+        }),
+        None => run_first_task(|has_team| {
+            if has_team {
+                return scope(body);
+            }
+            let order = if is_guarded() {
+                Order::OldestFirst
+            } else {
+                Order::NewestFirst
+            };
+            TaskScope::run_inline((&(), order), |tasks| body(Scope::of(tasks)))
+        }),
     })
 }
 
@@ -91,14 +99,10 @@ impl Pool {
 
 /// Starts tasks that may borrow for `'scope`. See [`scope`].
 #[repr(transparent)]
-pub struct Scope<'scope> {
-    tasks: TaskScope,
-    /// Makes the lifetime invariant.
-    borrows: PhantomData<fn(&'scope ()) -> &'scope ()>,
-}
+pub struct Scope<'scope>(TaskScope<'scope>);
 
 impl<'scope> Scope<'scope> {
-    fn of(tasks: &TaskScope) -> &Self {
+    fn of<'a>(tasks: &'a TaskScope<'scope>) -> &'a Self {
         // SAFETY: the one is a transparent wrapper of the other.
         unsafe { &*ptr::from_ref(tasks).cast() }
     }
@@ -108,11 +112,9 @@ impl<'scope> Scope<'scope> {
     where
         F: FnOnce(&Scope<'scope>) + Send + 'scope,
     {
-        // SAFETY: `'scope` is a parameter of `scope`, and so outlives that call.
-        unsafe {
-            self.tasks
-                .spawn(Box::new(move |tasks| task(Self::of(tasks))))
-        };
+        let task = move |tasks: &TaskScope<'scope>| task(Self::of(tasks));
+        let unqueued = Context::with(|context| self.0.spawn(context.member, task));
+        debug_assert!(unqueued.is_none(), "the scope's owner has a queue");
     }
 }
 

@@ -3,5 +3,4 @@
 pub(crate) mod fixtures;
 mod loop_models;
 mod ordering_models;
-mod rayon_models;
 mod task_models;

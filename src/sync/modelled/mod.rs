@@ -26,8 +26,6 @@ pub(crate) use const_unless_loom;
 pub(crate) struct Moment;
 
 impl Moment {
-    pub(crate) const NEVER: Self = Self;
-
     pub(crate) fn now() -> Self {
         Self
     }

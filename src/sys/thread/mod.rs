@@ -42,10 +42,23 @@ pub(crate) fn default_stack_size() -> usize {
     // As much as the main thread usually has, since a task may run on either.
     const LEAST: usize = 8 << 20;
 
-    let of_std = super::env::get(c"RUST_MIN_STACK")
-        .and_then(|bytes| String::from_utf8(bytes).ok()?.parse().ok());
-    let size = of_std.unwrap_or(0).max(LEAST);
+    let size = stack_size_of_std().max(LEAST);
     #[cfg(unix)]
     let size = size.max(stack::default_of_c_library());
     size
+}
+
+/// The stack size of a thread that std starts.
+pub(crate) fn stack_size_of_std() -> usize {
+    let bytes = super::env::get(c"RUST_MIN_STACK");
+    let size = bytes.and_then(|bytes| String::from_utf8(bytes).ok()?.parse().ok());
+    size.unwrap_or(2 << 20)
+}
+
+/// Whether the process's memory limits leave room for stacks of this many `bytes`.
+pub(crate) fn has_room_for(bytes: usize) -> bool {
+    #[cfg(unix)]
+    return stack::fits_with_room_to_spare(bytes);
+    #[cfg(not(unix))]
+    return bytes < isize::MAX as usize;
 }

@@ -1,0 +1,152 @@
+//! The work that is in no thread's own queue, and the count that keeps a pool alive.
+//!
+//! The lengths are written under their queues' locks and are Relaxed. A thread that adds work then
+//! fences, and so does one that is going to sleep.
+
+use std::collections::VecDeque;
+
+use crate::runtime::Task;
+use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
+use crate::sync::{lock, AtomicBool, AtomicUsize, Mutex, Padded};
+
+/// Jobs in the order of their arrival.
+#[derive(Default)]
+pub(super) struct JobQueue {
+    len: AtomicUsize,
+    /// How many of them are *calls*: jobs that some thread waits for.
+    calls: AtomicUsize,
+    jobs: Mutex<VecDeque<Task>>,
+}
+
+impl JobQueue {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.len.load(Relaxed)
+    }
+
+    pub(super) fn has_calls(&self) -> bool {
+        self.calls.load(Relaxed) > 0
+    }
+
+    pub(super) fn push(&self, job: Task) {
+        self.insert(job, VecDeque::push_back);
+    }
+
+    /// Returns a job that could not be started after all.
+    pub(super) fn put_back(&self, job: Task) {
+        self.insert(job, VecDeque::push_front);
+    }
+
+    fn insert(&self, job: Task, push: fn(&mut VecDeque<Task>, Task)) {
+        let mut jobs = lock(&self.jobs);
+        let calls = self.calls.load(Relaxed) + usize::from(!job.is_detached());
+        self.calls.store(calls, Relaxed);
+        push(&mut jobs, job);
+        self.len.store(jobs.len(), Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn pop(&self) -> Option<Task> {
+        (self.len() > 0).then(|| self.remove(|_| true))?
+    }
+
+    /// The oldest call, ahead of any other jobs.
+    pub(super) fn pop_call(&self) -> Option<Task> {
+        self.has_calls()
+            .then(|| self.remove(|job| !job.is_detached()))?
+    }
+
+    fn remove(&self, is_wanted: fn(&Task) -> bool) -> Option<Task> {
+        let mut jobs = lock(&self.jobs);
+        let position = jobs.iter().position(is_wanted)?;
+        let job = jobs.remove(position)?;
+        let calls = self.calls.load(Relaxed) - usize::from(!job.is_detached());
+        self.calls.store(calls, Relaxed);
+        self.len.store(jobs.len(), Relaxed);
+        Some(job)
+    }
+}
+
+pub(super) struct Jobs {
+    /// What threads outside the pool have given it. Calls and detached jobs share the queue, because a
+    /// call may depend on a job that was spawned before it.
+    pub injected: Padded<JobQueue>,
+    /// One queue for each index.
+    broadcasts: Box<[Padded<JobQueue>]>,
+    /// Held while a broadcast is queued, so that every thread gets broadcasts in the same order.
+    broadcasting: Mutex<()>,
+    /// Whether there has been one. Relaxed: whoever depends on a broadcast has seen it end.
+    has_broadcast: AtomicBool,
+    /// Twice the calls, jobs and spare threads that have not ended, plus one while the handle exists.
+    open: Padded<AtomicUsize>,
+}
+
+/// What is left of a pool when something in it has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Left {
+    Work,
+    OnlyTheHandle,
+    Nothing,
+}
+
+impl Jobs {
+    pub(super) fn new(indices: usize) -> Self {
+        Self {
+            injected: Padded::default(),
+            broadcasts: (0..indices).map(|_| Padded::default()).collect(),
+            broadcasting: Mutex::default(),
+            has_broadcast: AtomicBool::new(false),
+            open: Padded(AtomicUsize::new(1)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn broadcasts(&self, index: usize) -> &JobQueue {
+        &self.broadcasts[index]
+    }
+
+    /// Queues one of `jobs` for each index.
+    pub(super) fn broadcast(&self, jobs: Vec<Task>) {
+        let _broadcasting = lock(&self.broadcasting);
+        self.has_broadcast.store(true, Relaxed);
+        for (queue, job) in self.broadcasts.iter().zip(jobs) {
+            queue.push(job);
+        }
+    }
+
+    /// A broadcast may set up thread-locals, so after one the pool's threads cannot be replaced.
+    #[inline]
+    pub(super) fn has_broadcast(&self) -> bool {
+        self.has_broadcast.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn is_open(&self) -> bool {
+        self.open.load(Relaxed) > 1
+    }
+
+    #[inline]
+    pub(super) fn open(&self) {
+        // Relaxed: the fence that comes with the work orders it.
+        self.open.fetch_add(2, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn close(&self) -> Left {
+        self.subtract(2)
+    }
+
+    pub(super) fn close_handle(&self) -> Left {
+        self.subtract(1)
+    }
+
+    #[inline]
+    fn subtract(&self, amount: usize) -> Left {
+        // AcqRel: pairs with itself, so that the thread that stops the team sees what every job did.
+        match self.open.fetch_sub(amount, AcqRel) - amount {
+            0 => Left::Nothing,
+            1 => Left::OnlyTheHandle,
+            _ => Left::Work,
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Which of a pool's threads may run tasks, and what those that sleep in a wait want to hear of.
+//!
+//! A pool of n has n *turns*, one for each index, and a thread needs one to run tasks. Until a spare
+//! thread starts, each worker simply keeps its own. With spares there are more threads than turns, and
+//! exactly as many threads lack one as there are spares. A turn only ever moves when its holder gives it.
+
+use std::sync::Arc;
+
+use crate::runtime::ThreadKey;
+use crate::schedule::tuning::MOST_SPARES;
+use crate::sync::atomic::fence;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sync::{lock, AtomicU32, AtomicUsize, Mutex, Padded, Parker};
+
+/// Something for which a sleeping waiter may ask to be woken.
+#[derive(Clone, Copy)]
+pub(super) enum Event {
+    /// There is a broadcast, or a thread that wants a turn.
+    Request = 1,
+    /// There is a new job.
+    Job = 2,
+    /// There is a new part of a running call.
+    Task = 4,
+}
+
+const NO_TURN: usize = usize::MAX;
+
+/// How the pool's other threads reach one of them.
+pub(super) struct ThreadHandle {
+    key: ThreadKey,
+    pub parker: Arc<Parker>,
+    /// The index of the thread's turn, or `NO_TURN`.
+    index: AtomicUsize,
+    /// The `Event`s that it has asked for and not had. Relaxed: the lock of `Turns` orders it.
+    events: AtomicU32,
+}
+
+impl ThreadHandle {
+    pub(super) fn new(key: ThreadKey, parker: Arc<Parker>, index: Option<usize>) -> Arc<Self> {
+        Arc::new(Self {
+            key,
+            parker,
+            index: AtomicUsize::new(index.unwrap_or(NO_TURN)),
+            events: AtomicU32::new(0),
+        })
+    }
+
+    #[inline]
+    pub(super) fn index(&self) -> Option<usize> {
+        // Acquire: pairs with `State::pass`. The thread sees all that the index's last holder did.
+        Some(self.index.load(Acquire)).filter(|&index| index != NO_TURN)
+    }
+
+    /// Whether the thread has asked for `event`, which has not come.
+    pub(super) fn awaits(&self, event: Event) -> bool {
+        self.events.load(Relaxed) & event as u32 != 0
+    }
+}
+
+#[derive(Default)]
+struct State {
+    /// The threads that lack a turn, each with whether it is *ready*: it would run tasks if it had one.
+    lacking: Vec<(Arc<ThreadHandle>, bool)>,
+    /// The threads that sleep in a wait.
+    sleepers: Vec<Arc<ThreadHandle>>,
+}
+
+impl State {
+    fn position(&self, thread: &Arc<ThreadHandle>) -> Option<usize> {
+        (self.lacking.iter()).position(|(other, _)| Arc::ptr_eq(other, thread))
+    }
+
+    fn first_ready(&self) -> Option<usize> {
+        self.lacking.iter().position(|&(_, is_ready)| is_ready)
+    }
+
+    /// Moves the turn of `giver` to the thread at `position`.
+    fn pass(&mut self, giver: &ThreadHandle, position: usize) {
+        let (taker, _) = self.lacking.remove(position);
+        // Release: pairs with `ThreadHandle::index`.
+        taker
+            .index
+            .store(giver.index.swap(NO_TURN, Relaxed), Release);
+        taker.parker.unpark();
+    }
+}
+
+/// The atomics are written under the lock, and only save taking it.
+#[derive(Default)]
+pub(super) struct Turns {
+    state: Padded<Mutex<State>>,
+    /// How many threads lack a turn, and how many of those are ready.
+    lacking: AtomicUsize,
+    ready: AtomicUsize,
+    /// The events that some sleeper may be waiting for.
+    events: Padded<AtomicU32>,
+}
+
+impl Turns {
+    fn update<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = lock(&self.state);
+        let result = change(&mut state);
+        let ready = state.lacking.iter().filter(|(_, is_ready)| *is_ready);
+        self.ready.store(ready.count(), Relaxed);
+        self.lacking.store(state.lacking.len(), Relaxed);
+        result
+    }
+
+    #[inline]
+    pub(super) fn has_spares(&self) -> bool {
+        self.lacking.load(Relaxed) > 0
+    }
+
+    pub(super) fn has_room_for_a_spare(&self) -> bool {
+        self.lacking.load(Relaxed) < MOST_SPARES
+    }
+
+    #[inline]
+    pub(super) fn ready(&self) -> usize {
+        self.ready.load(Relaxed)
+    }
+
+    /// Counts a new `spare`. It gets the turn of the `lender`, or else has to start without one.
+    pub(super) fn add_spare(&self, spare: &Arc<ThreadHandle>, lender: Option<&Arc<ThreadHandle>>) {
+        self.update(|state| {
+            state.lacking.push((spare.clone(), true));
+            if let Some(lender) = lender {
+                state.pass(lender, state.lacking.len() - 1);
+                state.lacking.push((lender.clone(), false));
+            }
+        });
+    }
+
+    /// Undoes that. If the spare has a turn, then another thread lacks one, and gets it.
+    pub(super) fn remove_spare(&self, spare: &Arc<ThreadHandle>) {
+        self.update(|state| match state.position(spare) {
+            Some(position) => drop(state.lacking.remove(position)),
+            None => state.pass(spare, state.first_ready().unwrap_or(0)),
+        });
+    }
+
+    /// Gives the turn of `giver` to the `owner` of a task that it has finished, if that lacks one; or else,
+    /// if it is `generous`, to any thread that is ready. Says whether it has.
+    pub(super) fn give(
+        &self,
+        giver: &Arc<ThreadHandle>,
+        owner: Option<ThreadKey>,
+        generous: bool,
+    ) -> bool {
+        self.update(|state| {
+            let owner = (state.lacking.iter()).position(|(thread, _)| Some(thread.key) == owner);
+            let taker = owner.or_else(|| state.first_ready().filter(|_| generous));
+            let Some(position) = taker.filter(|_| giver.index().is_some()) else {
+                return false;
+            };
+            state.pass(giver, position);
+            state.lacking.push((giver.clone(), false));
+            true
+        })
+    }
+
+    /// Notes whether `thread` would run tasks if it had a turn.
+    pub(super) fn set_ready(&self, thread: &Arc<ThreadHandle>, is_ready: bool) {
+        self.update(|state| {
+            if let Some(position) = state.position(thread) {
+                state.lacking[position].1 = is_ready;
+            }
+        });
+    }
+
+    /// Has `thread` unparked at the next of each of `events`. It must then check for them.
+    pub(super) fn listen(&self, thread: &Arc<ThreadHandle>, events: u32) {
+        let mut state = lock(&self.state);
+        if !state
+            .sleepers
+            .iter()
+            .any(|other| Arc::ptr_eq(other, thread))
+        {
+            state.sleepers.push(thread.clone());
+        }
+        thread.events.store(events, Relaxed);
+        self.events.fetch_or(events, Relaxed);
+        drop(state);
+        // SeqCst: pairs with the fence that comes before a `notify` of a job or a request. Either that
+        // thread sees this one listening, or this one sees its work. For tasks a nap covers it.
+        fence(SeqCst);
+    }
+
+    pub(super) fn stop_listening(&self, thread: &Arc<ThreadHandle>) {
+        let mut state = lock(&self.state);
+        state.sleepers.retain(|other| !Arc::ptr_eq(other, thread));
+        thread.events.store(0, Relaxed);
+        if state.sleepers.is_empty() {
+            self.events.store(0, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(super) fn notify(&self, event: Event) {
+        if self.events.load(Relaxed) & event as u32 != 0 {
+            self.wake_listeners(event);
+        }
+    }
+
+    #[cold]
+    fn wake_listeners(&self, event: Event) {
+        let state = lock(&self.state);
+        self.events.fetch_and(!(event as u32), Relaxed);
+        for thread in state.sleepers.iter().filter(|thread| thread.awaits(event)) {
+            thread.events.fetch_and(!(event as u32), Relaxed);
+            thread.parker.unpark();
+        }
+    }
+}

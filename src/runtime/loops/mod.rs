@@ -1,0 +1,129 @@
+//! Running a loop, in one of two forms.
+//!
+//! A loop that is worth several threads is *partitioned*: its caller describes it in a slot, invites
+//! workers, and each starts on a share of its own. Any other loop is a *frame* on its caller's deque,
+//! with one cursor. That costs almost nothing unless the loop lasts and a thief comes, so it serves
+//! for loops that are expected to be short, and for loops inside tasks.
+//!
+//! The expected cost only says how to start. Either form times its first items, and calls for as many
+//! threads as they show the rest to be worth.
+
+mod frame_loop;
+mod partitioned;
+mod request;
+
+use std::ops::Range;
+
+pub(crate) use request::{LoopOptions, LoopRequest, LoopResult};
+
+use super::context::{Context, Member};
+use super::frame::Header;
+use super::lease::Caller;
+use super::loop_body::LoopBody;
+use crate::schedule::Cost;
+
+/// Runs a loop that was started in the `outer` context. The thread's own is serial.
+#[inline]
+pub(crate) fn run_as_caller(
+    caller: &Caller<'_>,
+    request: &LoopRequest<'_>,
+    outer: Context<'_>,
+) -> LoopResult {
+    // Any worker may join a partitioned loop. Its width holds it to a cap of its own, but neither the
+    // tasks that it starts nor the other calls under an enclosing cap.
+    let is_capped = outer.env.cap.is_some()
+        || request.nests && outer.thread_limit() < caller.member.team.size();
+    if request.nests {
+        caller.with_tasks(outer, |context| {
+            choose_form(caller, request, context, is_capped)
+        })
+    } else {
+        choose_form(caller, request, outer, is_capped)
+    }
+}
+
+#[inline]
+fn choose_form(
+    caller: &Caller<'_>,
+    request: &LoopRequest<'_>,
+    context: Context<'_>,
+    is_capped: bool,
+) -> LoopResult {
+    let LoopRequest { items, width, .. } = *request;
+    let most = width.min(caller.member.team.config.cores);
+    // Workers hear of a wish to sleep only from a descriptor.
+    let least = most.min(1 + usize::from(request.options.sleep_after));
+    let threads = (request.cost).map_or(most, |cost| cost.threads_for(items, most).max(least));
+    let slot = caller.slot.loops.as_deref().filter(|_| !is_capped);
+    let slot = slot.and_then(|slot| Some((slot, slot.next_base(items)?)));
+    if let Some(slot) = slot.filter(|_| threads > 1) {
+        return partitioned::run(caller, slot, request, threads, context);
+    }
+
+    // One worker is woken even for a short loop, since the first item may wait for the others.
+    let call_for_help = |frame: &Header<'_>, _| {
+        if is_capped {
+            caller.member.team.announce(Some(frame), threads - 1);
+            caller.call_for_help(0..0, width);
+        } else {
+            caller.call_for_help(caller.workers(threads.max(2) - 1), width);
+        }
+    };
+    let threads_for = |cost: Cost, left: usize| cost.threads_for(left, most.min(left));
+    let should_stop = |_: &Header<'_>, cost, left| slot.is_some() && threads_for(cost, left) > 1;
+    let (cost, rest) =
+        frame_loop::run(caller.member, request, context, call_for_help, should_stop)?;
+    let Some(slot) = slot.filter(|_| !rest.is_empty()) else {
+        return Ok(cost);
+    };
+    let (body, skipped) = (request.body, rest.start);
+    let body =
+        move |run: Range<usize>, thread| body.run(skipped + run.start..skipped + run.end, thread);
+    let request = LoopRequest {
+        body: LoopBody::new(&body),
+        items: rest.len(),
+        cost: Some(cost),
+        ..*request
+    };
+    partitioned::run(
+        caller,
+        slot,
+        &request,
+        threads_for(cost, rest.len()),
+        context,
+    )
+}
+
+/// Runs a loop that a task of `member`'s team has started in `context`. The thread's own is serial.
+#[inline]
+pub(crate) fn run_in_task(
+    member: &Member<'_>,
+    request: &LoopRequest<'_>,
+    context: Context<'_>,
+) -> LoopResult {
+    let is_long = |cost: Cost, items| cost.threads_for(items, 2) > 1;
+    let mut has_called = request
+        .cost
+        .map_or(true, |cost| is_long(cost, request.items));
+    // A short loop wakes no worker. If it lasts after all, the watcher does.
+    let workers = usize::from(has_called);
+    let call_for_help = |frame: &Header<'_>, is_first: bool| {
+        if is_first {
+            member.team.announce(Some(frame), workers);
+        }
+    };
+    let call_if_long = |frame: &Header<'_>, cost, left| {
+        if !has_called && is_long(cost, left) {
+            has_called = true;
+            member.team.announce(Some(frame), 1);
+        }
+        false
+    };
+    let run = || frame_loop::run(member, request, context, call_for_help, call_if_long);
+    let result = if request.nests {
+        context.run(run)
+    } else {
+        run()
+    };
+    result.map(|(cost, _)| cost)
+}
