@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::jobs::JobKind;
 use super::scope::RayonScope;
 use super::standby::Standby;
 use super::team::RayonTeam;
@@ -90,7 +91,8 @@ impl RayonTeam {
         let mut task = Some(task);
         self.scope_erased(Order::NewestFirst, &mut |scope| {
             if let Some(task) = task.take() {
-                scope.add(move |_| task(()));
+                let call = scope.bind(move |scope| scope.run_job(|_| task(())));
+                self.inject(call, JobKind::Call);
             }
         });
     }
@@ -133,7 +135,7 @@ impl RayonTeam {
         let job = self.detach(task);
         self.with_own_thread(|thread| match thread {
             Some(thread) => thread.with_member(|member| member.spawn(self.effective(order), job)),
-            None => self.inject(Task::detached(job)),
+            None => self.inject(Task::detached(job), JobKind::Spawned),
         });
     }
 

@@ -13,9 +13,17 @@ use crate::sync::{lock, AtomicBool, AtomicUsize, Mutex, Padded};
 #[derive(Default)]
 pub(super) struct JobQueue {
     len: AtomicUsize,
-    /// How many of them are *calls*: jobs that some thread waits for.
+    /// How many of them are calls.
     calls: AtomicUsize,
-    jobs: Mutex<VecDeque<Task>>,
+    jobs: Mutex<VecDeque<(Task, JobKind)>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum JobKind {
+    /// A thread has handed it over, and does nothing but wait for it.
+    Call,
+    /// It is one of any number that a thread has spawned.
+    Spawned,
 }
 
 impl JobQueue {
@@ -28,39 +36,40 @@ impl JobQueue {
         self.calls.load(Relaxed) > 0
     }
 
-    pub(super) fn push(&self, job: Task) {
-        self.insert(job, VecDeque::push_back);
+    pub(super) fn push(&self, job: Task, kind: JobKind) {
+        let mut jobs = lock(&self.jobs);
+        let calls = self.calls.load(Relaxed) + usize::from(kind == JobKind::Call);
+        self.calls.store(calls, Relaxed);
+        jobs.push_back((job, kind));
+        self.len.store(jobs.len(), Relaxed);
     }
 
     /// Returns a job that could not be started after all.
     pub(super) fn put_back(&self, job: Task) {
-        self.insert(job, VecDeque::push_front);
-    }
-
-    fn insert(&self, job: Task, push: fn(&mut VecDeque<Task>, Task)) {
         let mut jobs = lock(&self.jobs);
-        let calls = self.calls.load(Relaxed) + usize::from(!job.is_detached());
-        self.calls.store(calls, Relaxed);
-        push(&mut jobs, job);
+        jobs.push_front((job, JobKind::Spawned));
         self.len.store(jobs.len(), Relaxed);
     }
 
+    /// The oldest job.
     #[inline]
     pub(super) fn pop(&self) -> Option<Task> {
-        (self.len() > 0).then(|| self.remove(|_| true))?
+        (self.len() > 0).then(|| self.remove(|_| Some(0)))?
     }
 
-    /// The oldest call, ahead of any other jobs.
-    pub(super) fn pop_call(&self) -> Option<Task> {
-        self.has_calls()
-            .then(|| self.remove(|job| !job.is_detached()))?
+    /// The newest job of one kind. That is the likeliest to end without waiting for others.
+    pub(super) fn pop_newest(&self, kind: JobKind) -> Option<Task> {
+        self.remove(|jobs| jobs.iter().rposition(|job| job.1 == kind))
     }
 
-    fn remove(&self, is_wanted: fn(&Task) -> bool) -> Option<Task> {
+    fn remove(
+        &self,
+        find: impl FnOnce(&VecDeque<(Task, JobKind)>) -> Option<usize>,
+    ) -> Option<Task> {
         let mut jobs = lock(&self.jobs);
-        let position = jobs.iter().position(is_wanted)?;
-        let job = jobs.remove(position)?;
-        let calls = self.calls.load(Relaxed) - usize::from(!job.is_detached());
+        let position = find(&jobs)?;
+        let (job, kind) = jobs.remove(position)?;
+        let calls = self.calls.load(Relaxed) - usize::from(kind == JobKind::Call);
         self.calls.store(calls, Relaxed);
         self.len.store(jobs.len(), Relaxed);
         Some(job)
@@ -110,7 +119,7 @@ impl Jobs {
         let _broadcasting = lock(&self.broadcasting);
         self.has_broadcast.store(true, Relaxed);
         for (queue, job) in self.broadcasts.iter().zip(jobs) {
-            queue.push(job);
+            queue.push(job, JobKind::Spawned);
         }
     }
 

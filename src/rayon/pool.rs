@@ -103,6 +103,7 @@ struct Blueprint {
     creator: Creator,
     signal_mask: thread::SignalMask,
     spin: Option<u64>,
+    stack_size: usize,
     /// One for each thread that was asked for, before any cap for children.
     names: Arc<[OnceLock<Option<String>>]>,
 }
@@ -123,21 +124,23 @@ fn cpus(settings: &RayonSettings, creator: &Creator) -> CpuSet {
     }
 }
 
+/// The stack size for each of `count` threads. Our frames are not rayon's, so what fits on its stack gets
+/// more room on ours, if the address space has that and as much again for the program.
+fn choose_stack_size(requested: Option<usize>, count: usize) -> usize {
+    let of_std = thread::stack_size_of_std();
+    let with_more = |size: usize| size.saturating_add(size.min(of_std));
+    let ample = requested.map_or_else(thread::default_stack_size, with_more);
+    if thread::has_room_for(ample.saturating_mul(2 * count)) {
+        ample
+    } else {
+        requested.unwrap_or(of_std)
+    }
+}
+
 impl Blueprint {
-    fn thread_options(&self, count: usize) -> thread::Options {
-        // Our frames are not rayon's, so what fits on its stack gets more room on ours, if there is any.
-        let least = self
-            .settings
-            .stack_size
-            .unwrap_or_else(thread::stack_size_of_std);
-        let ample = match self.settings.stack_size {
-            Some(size) => size.saturating_add(size.min(thread::stack_size_of_std())),
-            None => thread::default_stack_size(),
-        };
-        // The program needs some of the address space too.
-        let has_room = thread::has_room_for(ample.saturating_mul(2 * count));
+    fn thread_options(&self) -> thread::Options {
         thread::Options {
-            stack_size: stack_size_here(Some(if has_room { ample } else { least })),
+            stack_size: stack_size_here(Some(self.stack_size)),
             cpus: cpus(&self.settings, &self.creator),
             signal_mask: self.signal_mask,
             is_joined: false,
@@ -167,7 +170,7 @@ impl Blueprint {
         name: &mut dyn FnMut(usize) -> Option<String>,
         spawn: &mut dyn FnMut(ThreadStart) -> io::Result<()>,
     ) -> (OpenTeam, Arc<Gate>, Option<io::Error>) {
-        let (options, gate) = (self.thread_options(indices.end), Arc::new(Gate::default()));
+        let (options, gate) = (self.thread_options(), Arc::new(Gate::default()));
         let publish = |count, mut closed: crate::sync::MutexGuard<'_, _>| {
             let team = self.team(count, &options);
             *closed = Some(team.0.clone());
@@ -235,6 +238,7 @@ impl RayonPool {
         };
         let first = usize::from(settings.use_current_thread);
         let blueprint = Blueprint {
+            stack_size: choose_stack_size(settings.stack_size, count),
             settings: Arc::new(settings),
             creator,
             signal_mask: thread::SignalMask::of_this_thread(),

@@ -3,6 +3,7 @@
 use std::ptr;
 use std::sync::Arc;
 
+use super::jobs::JobKind;
 use super::team::{RayonTeam, Threads};
 use super::thread::{run_within_limit, Role, WorkerThread};
 use crate::runtime::context::{run_serially, thread_key, Context, Member, OnDrop};
@@ -161,13 +162,13 @@ impl<'scope> RayonScope<'scope> {
             self.spawn(current.and_then(|it| it.member), task)
         });
         if let Some(job) = unqueued {
-            pool.inject(job);
+            pool.inject(job, JobKind::Spawned);
         }
     }
 
     /// Runs a task that may be the first of its call on this thread.
     #[inline(never)]
-    fn run_job(&self, task: impl FnOnce(&Self)) {
+    pub(super) fn run_job(&self, task: impl FnOnce(&Self)) {
         let (mut task, pool) = (Some(task), self.extra());
         let mut run = || task.take().into_iter().for_each(|task| task(self));
         let run: &mut dyn FnMut() = &mut run;

@@ -6,12 +6,13 @@
 
 use std::time::{Duration, Instant};
 
+use super::jobs::JobKind;
 use super::spare;
 use super::thread::{Role, WorkerThread};
 use super::turns::Event;
 use crate::runtime::context::Member;
 use crate::runtime::{Occasion, Reach, Task, Thief};
-use crate::schedule::tuning::{FIRST_NAP, SPARE_DELAY, STALL_TIME};
+use crate::schedule::tuning::{BUSY_STALLS, FIRST_NAP, SPARE_DELAY, STALL_TIME};
 use crate::sys::clock::process_cpu_time;
 
 const STALL: Duration = Duration::from_nanos(STALL_TIME);
@@ -26,6 +27,8 @@ struct Timer {
     /// When it started to run, and the process's time on the processors by then.
     started: Option<(Instant, Duration)>,
     is_listening: bool,
+    /// How many times in a row it has run out with the work still there.
+    expiries: u32,
 }
 
 impl Timer {
@@ -35,6 +38,7 @@ impl Timer {
             delay,
             started: None,
             is_listening: false,
+            expiries: 0,
         }
     }
 
@@ -59,10 +63,12 @@ impl Timer {
         }
         let started = self.started.take();
         if !has_work() {
+            self.expiries = 0;
             return None;
         }
         self.start();
         let (_, cpu_time) = started?;
+        self.expiries = self.expiries.saturating_add(1);
         // If the work cannot be started now, it may be long before it can.
         self.delay = self.delay.max(STALL.min(2 * self.delay));
         Some(process_cpu_time().saturating_sub(cpu_time))
@@ -111,9 +117,13 @@ impl WorkerThread<'_> {
     pub(super) fn serve(&self, member: &Member<'_>) -> bool {
         let (injected, used) = (&self.pool.jobs().injected, self.quarters_of_stack_used());
         let is_overdue = self.is_overdue.take();
-        let mut task = (used == 2 || is_overdue)
-            .then(|| injected.pop_call())
+        let takes_call = injected.has_calls() && (used == 2 || is_overdue);
+        let mut task = takes_call
+            .then(|| injected.pop_newest(JobKind::Call))
             .flatten();
+        if task.is_none() && is_overdue {
+            task = injected.pop_newest(JobKind::Spawned);
+        }
         if task.is_none() && (used < 2 || is_overdue) {
             let own = Thief::new(member, Reach::Any).take_newest();
             task = own.or_else(|| self.take_from_others(member));
@@ -212,7 +222,8 @@ impl WorkerThread<'_> {
         // Another part of a running call gets a spare only if the pool seems to be deadlocked. Otherwise
         // it could miss the thread-locals that a later broadcast gathers.
         let computed = tasks.check(|| Thief::new(member, Reach::Any).would_find());
-        let is_stalled = computed.is_some_and(|time| time < STALL / 8);
+        let is_stalled =
+            computed.is_some_and(|time| time < STALL / 8 || tasks.expiries >= BUSY_STALLS);
         if pool.team.has_idle_workers() || !pool.turns().has_room_for_a_spare() {
             return false;
         }

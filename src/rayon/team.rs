@@ -4,7 +4,7 @@ use std::io;
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::{Arc, Weak};
 
-use super::jobs::{Jobs, Left};
+use super::jobs::{JobKind, Jobs, Left};
 use super::settings::RayonSettings;
 use super::standby::Standby;
 use super::turns::{Event, ThreadHandle, Turns};
@@ -86,8 +86,8 @@ impl RayonTeam {
     }
 
     /// Queues a job from outside the pool. Something keeps the pool open until it has run.
-    pub(super) fn inject(&self, job: Task) {
-        self.jobs().injected.push(job);
+    pub(super) fn inject(&self, job: Task, kind: JobKind) {
+        self.jobs().injected.push(job, kind);
         self.announce(Event::Job);
     }
 

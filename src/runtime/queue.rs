@@ -43,10 +43,6 @@ impl Task {
             visit: None,
         }
     }
-
-    pub(crate) fn is_detached(&self) -> bool {
-        self.visit.is_none()
-    }
 }
 
 /// The tasks of one scope, or detached tasks, in the order of their spawns. It is never empty.

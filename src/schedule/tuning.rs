@@ -110,6 +110,9 @@ pub(crate) const SPARE_DELAY: u64 = 500_000;
 /// price. At this rate a thread makes five wake-ups a second.
 pub(crate) const STALL_TIME: u64 = 200_000_000;
 
+/// In a process that is computing, work has to wait this many such times before it counts as stalled.
+pub(crate) const BUSY_STALLS: u32 = 25;
+
 /// How long a thread that could go on waits for a turn, before it goes on without one.
 pub(crate) const TURN_TIMEOUT: u64 = 1_000_000_000;
 
