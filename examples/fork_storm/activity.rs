@@ -45,6 +45,8 @@ activities! {
     RayonSpawn: "rayon's detached jobs",
     #[cfg(storm_with_rayon)]
     RayonPool: "a rayon pool's whole life",
+    #[cfg(storm_with_rayon)]
+    RayonSpare: "a job on a spare rayon thread",
 }
 
 pub const COUNT: usize = Activity::ALL.len();

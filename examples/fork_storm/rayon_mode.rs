@@ -20,6 +20,9 @@ const WIDTH: usize = 2;
 
 /// A static pool with names and a handler, as polars keeps one.
 static OWNED: LazyLock<ThreadPool> = LazyLock::new(new_pool);
+/// A pool with plain threads and no broadcasts, so that it gets spare threads.
+static PLAIN: LazyLock<ThreadPool> =
+    LazyLock::new(|| ThreadPoolBuilder::new().num_threads(WIDTH).build().unwrap());
 /// The process in which a start handler last ran.
 static STARTED_IN: AtomicU32 = AtomicU32::new(0);
 
@@ -36,10 +39,15 @@ pub fn start(watchdog: &mut Watchdog) {
     let builder = ThreadPoolBuilder::new().num_threads(WIDTH);
     builder.build_global().unwrap();
     LazyLock::force(&OWNED);
+    LazyLock::force(&PLAIN);
 
     for _ in 0..2 {
         watchdog.repeat("rayon calls", call);
     }
+    watchdog.repeat("rayon spares", |random| {
+        random.nap(6_000);
+        Activity::RayonSpare.during(a_spare_runs_the_awaited_job);
+    });
     watchdog.repeat("rayon pools", |random| {
         random.nap(12_000);
         Activity::RayonPool.during(|| new_pool().install(|| sum_is_right(100, |_| ())));
@@ -108,6 +116,18 @@ fn detached_jobs_run_here(extra: impl Fn() + Copy + Send + 'static) {
     assert_eq!(receiver.iter().count(), 2 * WIDTH);
 }
 
+/// One thread waits for the other, which is blocked on a job. Only a third can run that.
+fn a_spare_runs_the_awaited_job() {
+    let stolen = Barrier::new(WIDTH);
+    let blocked = || {
+        stolen.wait();
+        let (sender, receiver) = mpsc::channel();
+        rayon::spawn(move || sender.send(std::process::id()).unwrap());
+        assert_eq!(receiver.recv(), Ok(std::process::id()));
+    };
+    PLAIN.join(|| stolen.wait(), blocked);
+}
+
 /// Returns only when both of the current pool's threads are in one `join`.
 fn both_threads_meet() {
     assert_eq!(rayon::current_num_threads(), WIDTH);
@@ -140,6 +160,7 @@ pub fn use_pools(random: &mut Random) {
         2 => panic_reaches_caller(),
         3 => detached_jobs_run_here(|| ()),
         4 => new_pool().install(both_threads_meet),
+        5 => a_spare_runs_the_awaited_job(),
         _ => {}
     }
 }

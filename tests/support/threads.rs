@@ -129,3 +129,22 @@ pub fn blocked_signals() -> Vec<i32> {
             .collect()
     }
 }
+
+/// How many times this process's threads have gone to sleep so far.
+fn sleeps() -> i64 {
+    // SAFETY: zeros are a valid usage, and it is writable.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage.ru_nvcsw as _
+    }
+}
+
+/// Returns once a quarter of a second has passed in which no other thread of the process woke up.
+pub fn wait_until_quiet() {
+    super::wait_until("the threads have stopped waking up", || {
+        let before = sleeps();
+        std::thread::sleep(std::time::Duration::from_millis(250));
+        sleeps() - before <= 1
+    });
+}

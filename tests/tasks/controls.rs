@@ -65,6 +65,31 @@ isolated! {
         assert_tasks_have_width(8);
     }
 
+    fn a_cap_holds_for_tasks_that_alternate_between_pools() {
+        type Threads = std::sync::Mutex<std::collections::HashSet<std::thread::ThreadId>>;
+        fn split(pools: &[forkpool::Pool; 2], form: usize, depth: usize, seen: &Threads) {
+            let (pool, half) = (&pools[depth % 2], || split(pools, form, depth - 1, seen));
+            match (depth, form) {
+                (0, _) => {
+                    seen.lock().unwrap().insert(std::thread::current().id());
+                    std::thread::sleep(std::time::Duration::from_millis(2));
+                }
+                (1, 3) => pool.parallelize_1d(4, |_| half()),
+                (_, 0 | 3) => _ = pool.join(half, half),
+                (_, 1) => pool.scope(|scope| (0..2).for_each(|_| scope.spawn(|_| half()))),
+                _ => pool.over(0..2).nested().for_each(|_| half()),
+            }
+        }
+        for sizes in [[8, 8], [2, 8], [8, 2]] {
+            let pools = sizes.map(|size| forkpool::Pool::new(size).unwrap());
+            for form in 0..4 {
+                let seen = Threads::default();
+                forkpool::with_max_threads(2, || split(&pools, form, 4, &seen));
+                assert!(seen.into_inner().unwrap().len() <= 2, "{sizes:?} {form}");
+            }
+        }
+    }
+
     fn a_cap_inside_a_task_can_only_lower_the_outer_one() {
         set_thread_count(8).unwrap();
         for shape in Shape::ALL {

@@ -15,6 +15,7 @@ mod install;
 mod nesting;
 mod panics;
 mod progress;
+mod quiet;
 mod results;
 mod waiting;
 

@@ -8,7 +8,13 @@ use rayon::prelude::*;
 use rayon::ThreadPoolBuilder;
 
 use crate::support::{in_child, isolated, wait_until};
-use crate::{all_threads_meet, builder, global, pool};
+use crate::{all_threads_meet, builder, pool};
+
+/// Builds a global pool whose callers work.
+fn global(threads: usize) {
+    std::env::set_var("FORKPOOL_CALLER_WORKS", "1");
+    crate::global(threads);
+}
 
 fn runs_on_the_caller() -> bool {
     let caller = thread::current().id();
@@ -37,8 +43,45 @@ isolated! {
     fn the_caller_works_again_after_a_thread_has_had_its_place() {
         global(2);
         for _ in 0..10 {
-            rayon::broadcast(|_| ());
+            let (sender, receiver) = mpsc::channel();
+            rayon::spawn(move || {
+                all_threads_meet(2);
+                sender.send(()).unwrap();
+            });
+            receiver.recv().unwrap();
             wait_until("the place is free", runs_on_the_caller);
+        }
+    }
+
+    fn no_task_runs_on_the_caller_unless_that_is_asked_for() {
+        never_runs_on_the_caller();
+    }
+
+    fn the_builder_asks_for_the_callers_part_in_any_pool() {
+        let caller = thread::current().id();
+        let is_on_caller = |pool: &rayon::ThreadPool| pool.install(|| thread::current().id()) == caller;
+        let named = builder(2).thread_name(|index| index.to_string()).start_handler(|_| ());
+        let named = named.caller_works(true).build().unwrap();
+        wait_until("the start handler has ended", || is_on_caller(&named));
+        builder(2).caller_works(true).build_global().unwrap();
+        assert!(runs_on_the_caller());
+        in_child(|| assert!(runs_on_the_caller()));
+        std::env::set_var("FORKPOOL_CALLER_WORKS", "0");
+        assert!(!is_on_caller(&builder(2).caller_works(true).build().unwrap()));
+    }
+
+    fn a_broadcast_never_runs_on_the_caller_and_ends_its_part_for_good() {
+        for is_from_inside in [false, true] {
+            in_child(|| {
+                global(3);
+                let caller = thread::current().id();
+                let broadcast = || rayon::broadcast(|it| (rayon::current_thread_index() == Some(it.index()), thread::current().id()));
+                assert!(runs_on_the_caller());
+                let first = if is_from_inside { rayon::scope(|_| broadcast()) } else { broadcast() };
+                assert!(first.iter().all(|&(has_its_index, thread)| has_its_index && thread != caller));
+                never_runs_on_the_caller();
+                assert_eq!(broadcast(), first);
+            });
         }
     }
 
@@ -167,6 +210,7 @@ isolated! {
         ];
         for build in settings {
             in_child(|| {
+                std::env::set_var("FORKPOOL_CALLER_WORKS", "1");
                 build(builder(2)).unwrap();
                 never_runs_on_the_caller();
                 in_child(never_runs_on_the_caller);
@@ -177,6 +221,7 @@ isolated! {
     fn the_environment_turns_off_the_callers_part() {
         for (name, value) in [("FORKPOOL_CALLER_WORKS", "0"), ("RUST_MIN_STACK", "4194304")] {
             in_child(|| {
+                std::env::set_var("FORKPOOL_CALLER_WORKS", "1");
                 std::env::set_var(name, value);
                 never_runs_on_the_caller();
             });

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rayon::ThreadPool;
 
 use crate::support::{
-    address_space_in_use, fork, in_child, isolated, set_limit, wait_until, Ending,
+    address_space_in_use, fork, in_child, isolated, set_limit, thread_ids, wait_until, Ending,
 };
 use crate::{all_threads_meet, builder, global, pool};
 
@@ -194,6 +194,35 @@ isolated! {
         };
         rayon::join(task, task);
         pool(2).install(task);
+    }
+
+    fn a_child_forked_inside_any_of_forkpools_tasks_starts_no_thread() {
+        global(2);
+        let owned = pool(2);
+        let forkpool = forkpool::Pool::new(2).unwrap();
+        let both = std::sync::Barrier::new(2);
+        let task = || {
+            both.wait();
+            let child = fork(|| {
+                assert_eq!((0..1000).into_par_iter().sum::<u32>(), 499_500);
+                owned.broadcast(|_| ());
+                pool(2).install(|| forkpool::parallelize_1d(9, |_| ()));
+                assert_eq!(thread_ids().len(), 1);
+            });
+            assert_eq!(child.wait(), Ending::Exited(0));
+        };
+        forkpool.parallelize_1d(2, |_| task());
+        forkpool.over(0..2).nested().for_each(|_| task());
+        forkpool.install(|| forkpool::parallelize_1d(2, |_| forkpool::global().install(task)));
+        forkpool.join(task, task);
+        forkpool.scope(|scope| (0..2).for_each(|_| scope.spawn(|_| task())));
+    }
+
+    fn a_child_has_the_thread_locals_of_a_start_handler_and_not_those_of_a_broadcast() {
+        thread_local!(static MARKS: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
+        let pool = builder(2).start_handler(|_| MARKS.set(1)).build().unwrap();
+        pool.broadcast(|_| MARKS.set(MARKS.get() + 2));
+        in_child(|| assert_eq!(pool.broadcast(|_| MARKS.get()), [1, 1]));
     }
 
     fn a_fork_while_the_global_pool_is_being_built_leaves_it_usable() {

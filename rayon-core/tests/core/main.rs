@@ -7,7 +7,11 @@ mod callers;
 mod forks;
 mod locks;
 mod loops;
+mod orders;
 mod settings;
+mod spares;
+mod starting;
+mod two_pools;
 
 use std::collections::BTreeSet;
 use std::sync::{Barrier, Mutex};
