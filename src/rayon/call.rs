@@ -161,12 +161,7 @@ impl RayonTeam {
         let task = &task;
         self.in_place_scope(Order::NewestFirst, |scope: &RayonScope<'_>| {
             scope.add_broadcast(move |_, index, count| task(index, count));
-            self.with_live_member(|_, member| {
-                while let Some(task) = Thief::new(member, Reach::Any).take_newest() {
-                    task.run(member, Occasion::Interrupting);
-                }
-                false
-            });
+            while !scope.is_done() && self.run_one(YieldTo::Local) == Some(true) {}
         });
     }
 

@@ -162,6 +162,14 @@ impl<'scope, X: Sync> TaskScope<'scope, X> {
         self.extra
     }
 
+    /// Whether all the tasks that have been given to a team have ended.
+    pub(crate) fn is_done(&self) -> bool {
+        match &self.target {
+            Target::Team { frame, .. } => frame.header.latch.is_done(),
+            Target::Inline(_) => true,
+        }
+    }
+
     /// Whether its owner waits outside the team.
     #[inline]
     pub(crate) fn is_outside(&self) -> bool {
