@@ -130,64 +130,102 @@ impl ChunkSize {
 mod tests {
     use super::*;
 
-    /// The first runs in a share of `items` that each take `nanos`, when `expected` was the guess.
-    fn lengths(items: usize, expected: Option<u64>, nanos: u64) -> [usize; 4] {
-        let mut chunk = ChunkSize::new(
-            items,
-            expected.map(|nanos| Cost::of(1, nanos)),
-            Some(Moment::now()),
-        );
-        let mut length = 1;
-        [(); 4].map(|()| {
-            chunk.items = length;
-            chunk.adjust(length as u64 * nanos);
-            length = chunk.next(&(0..items), 2);
-            length
-        })
+    /// The runs in a share of `items` that each take `nanos`, when `expected` was the guess; and how often
+    /// the clock was read.
+    fn runs(
+        items: usize,
+        expected: Option<u64>,
+        nanos: impl Fn(usize) -> u64,
+    ) -> (Vec<usize>, usize) {
+        let expected = expected.map(|nanos| Cost::of(1, nanos));
+        let mut chunk = ChunkSize::new(items, expected, false, Moment::now());
+        let (mut runs, mut done, mut elapsed, mut readings) = (Vec::new(), 0, 0, 0);
+        while done < items && runs.len() < 1000 {
+            let length = if done == 0 {
+                1
+            } else {
+                chunk.next(&(done..items), 2)
+            };
+            elapsed += nanos(done) * length as u64;
+            (done, chunk.items) = (done + length, chunk.items + length);
+            runs.push(length);
+            if chunk.items >= chunk.due && items - done > 1 {
+                readings += 1;
+                if chunk.adjust(elapsed, items - done).is_some() {
+                    elapsed = 0;
+                }
+            }
+        }
+        (runs, readings)
+    }
+
+    fn longest(items: usize, expected: Option<u64>, nanos: u64) -> usize {
+        runs(items, expected, |_| nanos)
+            .0
+            .into_iter()
+            .max()
+            .unwrap()
     }
 
     #[test]
-    fn a_run_takes_the_run_time_at_the_expected_cost() {
-        assert_eq!(lengths(1000, Some(25), 25), [120; 4]);
-    }
-
-    #[test]
-    fn runs_of_an_unknown_loop_grow_until_they_can_be_timed() {
-        assert_eq!(lengths(1000, None, 25), [8, 64, 120, 120]);
+    fn a_run_takes_the_run_time_whatever_was_expected_of_the_items() {
+        for expected in [None, Some(1), Some(100)] {
+            assert_eq!(longest(1000, expected, 100), RUN_TIME as usize / 100);
+        }
     }
 
     #[test]
     fn cheap_items_in_a_dear_loop_get_short_runs_and_so_do_dear_items_in_a_cheap_one() {
-        assert_eq!(lengths(500, Some(500), 25), [6; 4]);
-        assert_eq!(lengths(100, Some(2), 30_000), [1; 4]);
+        assert!(longest(500, Some(500), 100) <= RUN_TIME as usize / 500);
+        let (runs, _) = runs(128, Some(2), |_| 30_000);
+        assert!(
+            runs[1] < 128 / 8 && runs[2..].iter().all(|&run| run == 1),
+            "{runs:?}"
+        );
+    }
+
+    #[test]
+    fn a_short_loop_takes_one_reading_and_a_few_runs() {
+        for items in [3, 9, 64, 500] {
+            let (runs, readings) = runs(items, Some(1), |_| 1);
+            assert!(runs.len() <= 7 && readings == 1, "{runs:?} {readings}");
+        }
     }
 
     #[test]
     fn a_large_share_gets_long_runs_but_not_endless_ones() {
-        assert_eq!(lengths(32 * RUNS_PER_SHARE, Some(1000), 1000), [32; 4]);
-        assert_eq!(lengths(1 << 30, Some(1000), 1000), [64; 4]);
+        assert_eq!(longest(32 * RUNS_PER_SHARE, Some(1000), 1000), 32);
+        assert_eq!(longest(1 << 30, Some(1000), 1000), 64);
     }
 
     #[test]
     fn one_quick_item_does_not_make_the_next_run_endless() {
-        assert_eq!(lengths(usize::MAX, Some(25), 25), [120, 2560, 2560, 2560]);
+        let (runs, _) = runs(usize::MAX, None, |item| if item == 0 { 0 } else { 25 });
+        assert!(runs.iter().all(|&run| run < 3000), "{runs:?}");
     }
 
     #[test]
     fn an_endless_loop_whose_items_are_skipped_ends_on_a_slow_machine_too() {
-        let mut chunk = ChunkSize::new(usize::MAX, None, Some(Moment::now()));
+        let mut chunk = ChunkSize::new(usize::MAX, None, false, Moment::now());
         let mut unclaimed = 1..usize::MAX;
         for _ in 0..1000 {
             let length = chunk.next(&unclaimed, 2).min(unclaimed.len());
             (unclaimed.start, chunk.items) = (unclaimed.start + length, length);
-            chunk.adjust(RUN_TIME);
+            chunk.adjust(RUN_TIME, unclaimed.len());
         }
         assert!(unclaimed.is_empty(), "{unclaimed:?}");
     }
 
+    /// One whose runs are as long as is fair.
+    fn untimed() -> ChunkSize {
+        let mut chunk = ChunkSize::new(0, None, true, Moment::now());
+        chunk.record(1, 2);
+        chunk
+    }
+
     #[test]
     fn a_fair_part_of_what_is_left_stays_for_thieves() {
-        let chunk = ChunkSize::new(0, None, None);
+        let chunk = untimed();
         assert_eq!(
             [100, 3, 1].map(|left| chunk.next(&(0..left), 2)),
             [50, 2, 1]
@@ -196,23 +234,9 @@ mod tests {
     }
 
     #[test]
-    fn a_short_share_is_taken_in_three_runs() {
-        assert!(!ChunkSize::is_worth_timing(
-            100,
-            Some(Cost::of(100, 10_000))
-        ));
-        let chunk = ChunkSize::new(100, None, None);
-        assert_eq!(
-            [0, 50, 75].map(|start| chunk.next(&(start..100), 2)),
-            [50, 25, 25]
-        );
-    }
-
-    #[test]
     fn long_runs_start_aligned() {
-        let chunk = ChunkSize::new(0, None, None);
         assert_eq!(
-            [1, 32].map(|start| chunk.next(&(start..1000), 2)),
+            [1, 32].map(|start| untimed().next(&(start..1000), 2)),
             [31, 480]
         );
     }

@@ -102,9 +102,9 @@ pub(crate) const JOB_SPIN_TIME: u64 = 25_000;
 /// How long a caller spins for a call that it has handed over. It may be keeping a worker from a core.
 pub(crate) const HAND_OVER_SPIN_TIME: u64 = 8_000;
 
-/// How long a job waits for a worker before a sleeping waiter starts a spare thread for it. That takes
-/// about a tenth of this time.
-pub(crate) const SPARE_DELAY: u64 = 500_000;
+/// How long a job waits for a worker before a sleeping waiter starts a spare thread for it. A worker is
+/// better for it, and most jobs get one sooner.
+pub(crate) const SPARE_DELAY: u64 = 1_000_000;
 
 /// Work that has waited this long may be what a deadlock hangs on, and is started even where that has a
 /// price. At this rate a thread makes five wake-ups a second.
