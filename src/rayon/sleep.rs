@@ -176,9 +176,9 @@ impl WorkerThread<'_> {
                 }
             } else if self.handle.index().is_none() {
                 turns.set_ready(self.handle, false);
-            } else if is_quick && turns.ready() > 0 && turns.give(self.handle, None, true) {
-                continue;
-            } else if is_lending && self.lend_turn(member, &mut jobs, &mut tasks) {
+            } else if is_quick && turns.ready() > 0 && turns.give(self.handle, None, true)
+                || is_lending && self.lend_turn(member, &mut jobs, &mut tasks)
+            {
                 continue;
             }
             if (serves || is_lending) && (jobs.is_unset() || tasks.is_unset()) {
