@@ -8,9 +8,8 @@ use super::hooks;
 
 // Every ordering here is Relaxed, since a generation publishes nothing.
 
-/// A model that needs one generation throughout holds this, since all models share a process.
 #[cfg(test)]
-pub(super) static NO_PRETENDED_FORKS: std::sync::Mutex<()> = std::sync::Mutex::new(());
+static PRETENDED_FORKS: std::sync::RwLock<()> = std::sync::RwLock::new(());
 
 /// One process's lifetime. A forked child's differs from that of each of its ancestors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +72,14 @@ impl Generation {
     #[cfg(test)]
     #[allow(dead_code)]
     pub(crate) fn pretend_to_fork() {
-        let _turn = NO_PRETENDED_FORKS.lock();
+        let _turn = PRETENDED_FORKS.write();
         generation_word::advance();
+    }
+
+    /// A model that needs one generation throughout holds the result, since all models share a process.
+    #[cfg(test)]
+    #[allow(dead_code)]
+    pub(crate) fn forbid_pretended_forks() -> impl Sized {
+        PRETENDED_FORKS.read()
     }
 }

@@ -4,15 +4,14 @@ use std::rc::Rc;
 
 use loom::cell::Cell;
 
-use super::generation::NO_PRETENDED_FORKS;
-use super::ForkLocal;
+use super::{ForkLocal, Generation};
 use crate::sync::model;
 
 /// The second thread may find the value at either load, or by losing the exchange. Unless that
 /// acquires the value, loom reports the read as a race with the write that built it.
 #[test]
 fn a_thread_that_finds_another_threads_value_sees_it_whole() {
-    let _turn = NO_PRETENDED_FORKS.lock();
+    let _one_generation = Generation::forbid_pretended_forks();
     model(3, || {
         let cell = Rc::new(ForkLocal::new());
         let read = |id: usize| {

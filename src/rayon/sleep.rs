@@ -4,7 +4,7 @@
 //! its own: it takes any work, as far as its stack allows. Any other sleeps, and lends its turn to a spare
 //! thread if work has to wait.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::jobs::JobKind;
 use super::spare;
@@ -13,7 +13,7 @@ use super::turns::Event;
 use crate::runtime::context::Member;
 use crate::runtime::{Occasion, Reach, Task, Thief};
 use crate::schedule::tuning::{BUSY_STALLS, FIRST_NAP, SPARE_DELAY, STALL_TIME};
-use crate::sys::clock::process_cpu_time;
+use crate::sync::{process_cpu_time, Instant};
 
 const STALL: Duration = Duration::from_nanos(STALL_TIME);
 

@@ -30,7 +30,8 @@ impl Standby {
     #[inline]
     pub(super) fn try_take_place(&self) -> bool {
         // Acquire: pairs with `leave_place`.
-        !self.is_taken.load(Relaxed) && !self.is_taken.swap(true, Acquire)
+        let take = || (self.is_taken).compare_exchange(false, true, Acquire, Relaxed);
+        !self.is_taken.load(Relaxed) && take().is_ok()
     }
 
     /// The thread must then check for work that needs the place.

@@ -7,12 +7,13 @@
 use std::cell::Cell;
 use std::ptr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::team::RayonTeam;
 use super::turns::{Event, ThreadHandle};
 use crate::runtime::context::{process_limit, source_state, Context, Member, OnDrop};
 use crate::schedule::tuning::{FOREIGN_STACK_SIZE, TURN_TIMEOUT};
+use crate::sync::Instant;
 use crate::sys::float::Mode;
 
 /// Whose thread it is.

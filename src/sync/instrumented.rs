@@ -11,6 +11,8 @@ use std::time::Duration;
 use std::{io, ptr};
 
 pub(crate) use crate::sys::asymmetric_fence;
+pub(crate) use crate::sys::clock::process_cpu_time;
+pub(crate) use std::time::Instant;
 
 /// What an atomic operation needs of its cache line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

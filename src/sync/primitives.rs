@@ -1,12 +1,13 @@
 //! The real primitives.
 
 pub(crate) use crate::sys::asymmetric_fence;
-pub(crate) use crate::sys::clock::Moment;
+pub(crate) use crate::sys::clock::{process_cpu_time, Moment};
 pub(crate) use crate::sys::thread::{spawn_worker, Thread};
 pub(crate) use std::sync::atomic::{
     self, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize,
 };
 pub(crate) use std::sync::{Condvar, Mutex, MutexGuard};
+pub(crate) use std::time::Instant;
 
 /// Declares a function that is `const`, except under loom, whose constructors are not.
 macro_rules! const_unless_loom {

@@ -1,21 +1,23 @@
 //! What the models have in common: teams, calls on them, and memory that loom watches.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
+use std::time::Duration;
 
 use loom::cell::UnsafeCell;
 
 use crate::fork::ForkGuard;
-use crate::runtime::context::{run_serially, Context};
+use crate::runtime::context::Context;
 use crate::runtime::panic::Panic;
 use crate::runtime::{
-    Config, LoopBody, LoopOptions, LoopRequest, SpinTime, Team, ThreadConfig, ThreadSource,
+    join_threads, run_as_caller, Config, Lease, LoopBody, LoopOptions, LoopRequest, SpinTime, Team,
+    ThreadConfig, ThreadSource, FIXED_SLOTS,
 };
+use crate::schedule::tuning::LONGEST_NAP;
 use crate::schedule::Cost;
 use crate::sync::atomic::Ordering::AcqRel;
 use crate::sync::{
-    allow_stale_loads, block_on, let_others_run, model, spawn, unexplored, wake_all, AtomicUsize,
-    Thread,
+    allow_stale_loads, block_on, model, sleep, spawn, unexplored, wake_all, AtomicUsize, Thread,
 };
 use crate::sys::thread::{Options, SignalMask};
 
@@ -52,7 +54,7 @@ impl Meeting {
     pub(crate) fn arrive(&self) {
         match self.0.fetch_sub(1, AcqRel) {
             1 => wake_all(self),
-            _ => block_on(self, false),
+            _ => block_on(self, None),
         }
     }
 }
@@ -61,20 +63,68 @@ pub(crate) fn in_thread(body: impl FnOnce() + Send + 'static) -> Thread {
     spawn(Box::new(body)).unwrap()
 }
 
-pub(super) fn team_with(threads: usize, cores: usize, source: ThreadSource) -> Arc<Team> {
-    Arc::new(Team::new(Config {
-        threads,
-        cores,
-        spin: SpinTime {
-            longest: 0,
-            shortest: 0,
-        },
-        source,
-        guard: ForkGuard::inert(),
-    }))
+/// Runs `here` on this thread, and `there` on a new one.
+pub(crate) fn in_parallel<A, B: Send>(
+    here: impl FnOnce() -> A,
+    there: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    let mut result = None;
+    let body: Box<dyn FnOnce() + Send + '_> = Box::new(|| result = Some(there()));
+    // SAFETY: only the lifetime changes. The thread is joined below, and a panic ends the execution.
+    let body: Box<dyn FnOnce() + Send> = unsafe { std::mem::transmute(body) };
+    let other = in_thread(body);
+    let first = here();
+    other.join();
+    (first, result.unwrap())
 }
 
-pub(super) fn named_team(name: &'static str, threads: usize, cores: usize) -> Arc<Team> {
+/// A team, with the leases that a pool would keep between calls.
+pub(super) struct ModelTeam {
+    team: Arc<Team>,
+    leases: Vec<Lease>,
+}
+
+impl ModelTeam {
+    /// The lease of slot 0.
+    pub(super) fn first_lease(&self) -> &Lease {
+        &self.leases[0]
+    }
+
+    pub(super) fn new_lease(&self) -> Lease {
+        Lease::new(self.team.clone())
+    }
+}
+
+impl Deref for ModelTeam {
+    type Target = Team;
+
+    fn deref(&self) -> &Team {
+        &self.team
+    }
+}
+
+pub(super) fn team_with(threads: usize, cores: usize, source: ThreadSource) -> Arc<ModelTeam> {
+    let team = Team::new(Config {
+        threads,
+        workers: threads - 1,
+        cores,
+        spin: SpinTime::DEFAULT.fixed(0),
+        thread_source: source,
+        work_source: None,
+        guard: ForkGuard::inert(),
+    });
+    let leases = vec![Lease::new(team.clone())];
+    Arc::new(ModelTeam { team, leases })
+}
+
+/// Takes all the fixed slots, so that each new lease is of an extra one.
+pub(super) fn crowded(mut team: Arc<ModelTeam>) -> Arc<ModelTeam> {
+    let leases = Vec::from_iter((1..FIXED_SLOTS).map(|_| team.new_lease()));
+    Arc::get_mut(&mut team).unwrap().leases.extend(leases);
+    team
+}
+
+pub(super) fn named_team(name: &'static str, threads: usize, cores: usize) -> Arc<ModelTeam> {
     let config = ThreadConfig {
         name: name.into(),
         options: Options {
@@ -88,12 +138,12 @@ pub(super) fn named_team(name: &'static str, threads: usize, cores: usize) -> Ar
     team_with(threads, cores, ThreadSource::Own(config))
 }
 
-pub(super) fn team(threads: usize, cores: usize) -> Arc<Team> {
+pub(super) fn team(threads: usize, cores: usize) -> Arc<ModelTeam> {
     named_team("", threads, cores)
 }
 
 /// A team whose executor runs each closure on a new thread.
-pub(super) fn borrowing_team() -> Arc<Team> {
+pub(super) fn borrowing_team() -> Arc<ModelTeam> {
     team_with(
         2,
         2,
@@ -101,25 +151,23 @@ pub(super) fn borrowing_team() -> Arc<Team> {
     )
 }
 
-/// `team` is its last handle.
-pub(super) fn stop(team: Arc<Team>) {
-    let threads = team.threads();
-    drop(team);
-    threads.join();
+pub(super) fn stop(team: &Team) {
+    team.stop();
+    join_threads(team);
 }
 
 /// How a loop is run.
 #[derive(Clone, Copy)]
 pub(super) struct Form {
-    /// `None` for an extra slot. Each model gives each of its callers a slot of its own.
-    pub slot: Option<usize>,
+    /// Whether its caller leases another slot than the first.
+    pub is_second: bool,
     pub cost: Option<Cost>,
     pub nests: bool,
 }
 
 /// A loop that has not run before takes every thread.
 pub(super) const PARTITIONED: Form = Form {
-    slot: Some(0),
+    is_second: false,
     cost: None,
     nests: false,
 };
@@ -129,7 +177,7 @@ pub(super) const SHORT: Form = Form {
 };
 
 pub(super) fn run(
-    team: &Team,
+    team: &ModelTeam,
     form: Form,
     items: usize,
     task: impl Fn(usize) + Sync,
@@ -146,31 +194,26 @@ pub(super) fn run(
         items,
         width,
         cost: form.cost,
-        is_steady: false,
         nests: form.nests,
         options: &LoopOptions::DEFAULT,
     };
-    let (slot, outer) = (
-        form.slot.unwrap_or_else(|| team.lease_extra_slot()),
-        Context::current(),
-    );
-    // SAFETY: the slot is this caller's.
-    let result = run_serially(|| unsafe { team.run_loop(slot, &request, &outer) });
-    if form.slot.is_none() {
-        team.release_extra_slot(slot);
-    }
-    result.map(drop)
+    let second = form.is_second.then(|| team.new_lease());
+    let lease = second.as_ref().unwrap_or(team.first_lease());
+    Context::with(|outer| {
+        let run = || lease.enter(|caller| run_as_caller(caller, &request, outer));
+        outer.serial().run(run).map(drop)
+    })
 }
 
 /// Runs a loop, and checks that each item ran once.
-pub(super) fn count(team: &Team, form: Form, items: usize) {
+pub(super) fn count(team: &ModelTeam, form: Form, items: usize) {
     let counters = Counters::new(items);
     run(team, form, items, |index| _ = counters.bump(index)).unwrap();
     counters.check();
 }
 
 /// Runs a loop that ends only if `threads` threads are in it at once.
-pub(super) fn meet(team: &Team, form: Form, threads: usize) {
+pub(super) fn meet(team: &ModelTeam, form: Form, threads: usize) {
     let meeting = Meeting::of(threads);
     run(team, form, threads, |_| meeting.arrive()).unwrap();
 }
@@ -179,9 +222,9 @@ pub(super) fn meet(team: &Team, form: Form, threads: usize) {
 /// their start or in the middle of a job, so `body` races with their going to sleep.
 pub(super) fn on_team(
     preemptions: usize,
-    build: fn() -> Arc<Team>,
+    build: fn() -> Arc<ModelTeam>,
     warm_up: usize,
-    body: impl Fn(&Arc<Team>) + Send + Sync + 'static,
+    body: impl Fn(&Arc<ModelTeam>) + Send + Sync + 'static,
 ) {
     model(preemptions, move || {
         let team = unexplored(|| {
@@ -190,16 +233,16 @@ pub(super) fn on_team(
             team
         });
         body(&team);
-        unexplored(|| stop(team));
+        unexplored(|| stop(&team));
     });
 }
 
 /// The same, for a model that would be too large if loads could see stale values.
 pub(super) fn on_team_without_stale_loads(
     preemptions: usize,
-    build: fn() -> Arc<Team>,
+    build: fn() -> Arc<ModelTeam>,
     warm_up: usize,
-    body: fn(&Arc<Team>),
+    body: fn(&Arc<ModelTeam>),
 ) {
     on_team(preemptions, build, warm_up, move |team| {
         allow_stale_loads(false);
@@ -208,12 +251,18 @@ pub(super) fn on_team_without_stale_loads(
 }
 
 /// Starts the team's workers, and lets them all fall asleep, with none left watching.
-pub(super) fn asleep(team: Arc<Team>) -> Arc<Team> {
+pub(super) fn asleep(team: Arc<ModelTeam>) -> Arc<ModelTeam> {
     count(&team, PARTITIONED, 2);
-    let sleep = &team.0.sleep;
-    while sleep.sleepers(sleep.workers()).count() < sleep.workers().len() || !sleep.begin_watch() {
-        let_others_run();
-    }
-    sleep.end_watch();
+    await_quiet(&team);
     team
+}
+
+/// Returns when no worker is watching, and all the others have blocked.
+pub(super) fn await_quiet(team: &Team) {
+    loop {
+        sleep(Duration::from_nanos(LONGEST_NAP));
+        if !team.sleep.is_watched() {
+            return;
+        }
+    }
 }

@@ -3,20 +3,16 @@
 use std::sync::Arc;
 
 use super::fixtures::*;
-use crate::runtime::{Team, ThreadSource};
+use crate::runtime::ThreadSource;
 use crate::schedule::Cost;
 use crate::sync::{end_timed_sleeps, let_others_run, model, unexplored};
 
-fn pair() -> Arc<Team> {
+fn pair() -> Arc<ModelTeam> {
     team(2, 2)
 }
 
 const SECOND: Form = Form {
-    slot: Some(1),
-    ..PARTITIONED
-};
-const EXTRA: Form = Form {
-    slot: None,
+    is_second: true,
     ..PARTITIONED
 };
 
@@ -45,7 +41,7 @@ fn a_worker_that_is_going_to_sleep_is_woken() {
 
 #[test]
 fn a_short_loop_that_starts_as_the_watch_ends_gets_a_worker() {
-    fn watched() -> Arc<Team> {
+    fn watched() -> Arc<ModelTeam> {
         let team = asleep(team(2, 1));
         count(&team, SHORT, 2);
         let_others_run();
@@ -62,7 +58,7 @@ fn a_worker_that_is_going_to_sleep_is_stopped() {
     model(3, || {
         let team = pair();
         unexplored(|| count(&team, PARTITIONED, 2));
-        stop(team);
+        stop(&team);
     });
 }
 
@@ -108,7 +104,7 @@ fn uninvited_workers_come_to_a_job_that_outlasts_its_estimate() {
 
 #[test]
 fn a_second_caller_gets_a_second_worker() {
-    fn beside_a_long_job(team: &Arc<Team>, form: Form) {
+    fn beside_a_long_job(team: &Arc<ModelTeam>) {
         let [started, ending] = [3, 3].map(|threads| Arc::new(Meeting::of(threads)));
         let (shared, meetings) = (team.clone(), [started.clone(), ending.clone()]);
         let block = move |_| meetings.iter().for_each(|meeting| meeting.arrive());
@@ -117,23 +113,23 @@ fn a_second_caller_gets_a_second_worker() {
             started.arrive();
             other
         });
-        meet(team, form, 2);
+        meet(team, SECOND, 2);
         unexplored(|| (ending.arrive(), other.join()));
     }
-    on_team_without_stale_loads(1, || team(3, 3), 0, |team| beside_a_long_job(team, SECOND));
-    on_team_without_stale_loads(1, || team(3, 3), 0, |team| beside_a_long_job(team, EXTRA));
+    on_team_without_stale_loads(1, || team(3, 3), 0, beside_a_long_job);
+    on_team_without_stale_loads(1, || crowded(team(3, 3)), 0, beside_a_long_job);
 }
 
 #[test]
 fn callers_in_extra_slots_do_not_hide_each_others_loops() {
     on_team_without_stale_loads(
         1,
-        || asleep(pair()),
+        || asleep(crowded(pair())),
         0,
         |team| {
             let shared = team.clone();
-            let other = in_thread(move || count(&shared, EXTRA, 2));
-            meet(team, EXTRA, 2);
+            let other = in_thread(move || count(&shared, SECOND, 2));
+            meet(team, SECOND, 2);
             other.join();
         },
     );
@@ -141,7 +137,7 @@ fn callers_in_extra_slots_do_not_hide_each_others_loops() {
 
 #[test]
 fn a_panic_ends_the_job_and_not_the_next() {
-    fn panic_in(team: &Team, form: Form) {
+    fn panic_in(team: &ModelTeam, form: Form) {
         let panics = |index| {
             if index == 2 {
                 std::panic::resume_unwind(Box::new(index));

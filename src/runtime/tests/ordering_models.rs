@@ -3,59 +3,49 @@
 use std::ptr;
 use std::sync::Arc;
 
-use super::fixtures::{in_thread, team, Counters};
+use super::fixtures::{in_parallel, team, Counters, ModelTeam};
+use crate::fork::ForkGuard;
+use crate::runtime::cap::{Cap, ThreadKey};
 use crate::runtime::deque::{Deque, Verdict};
-use crate::runtime::frame::Frame;
-use crate::runtime::job_table::{LoopJob, LoopSlot};
+use crate::runtime::frame::{Env, Frame, Header, Owner, Work};
 use crate::runtime::latch::Latch;
-use crate::runtime::members::Members;
+use crate::runtime::loop_slot::{LoopJob, LoopSlot};
 use crate::runtime::sleep::{Reason, Sleep};
+use crate::runtime::watch::Watcher;
 use crate::runtime::Team;
 use crate::schedule::{Cursor, Partition};
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
-use crate::sync::{model, Parker};
+use crate::sync::{model, use_heavy_fences, Parker};
 use crate::sys::float::Mode;
 
 /// Runs `first` and `second` on two threads, and then `check` with what they returned.
-fn race<T: Send + Sync + 'static, A: 'static, B: Send + 'static>(
+fn race<T: Sync + 'static, A: 'static, B: Send + 'static>(
     build: fn() -> T,
     first: fn(&T) -> A,
     second: fn(&T) -> B,
     check: fn(&T, A, B),
 ) {
     model(3, move || {
-        let ours = Arc::new((build(), std::sync::Mutex::new(None)));
-        let theirs = ours.clone();
-        let other = in_thread(move || {
-            let result = second(&theirs.0);
-            *theirs.1.lock().unwrap() = Some(result);
-        });
-        let result = first(&ours.0);
-        other.join();
-        let other_result = ours.1.lock().unwrap().take().unwrap();
-        check(&ours.0, result, other_result);
+        let shared = build();
+        let (first, second) = in_parallel(|| first(&shared), || second(&shared));
+        check(&shared, first, second);
     });
 }
 
 /// One thread writes and then calls `give`. Another reads if `took` says so.
-fn hands_over<T: Send + Sync + 'static>(build: fn() -> T, give: fn(&T), took: fn(&T) -> bool) {
+fn hands_over<T: Sync + 'static>(build: fn() -> T, give: fn(&T), took: fn(&T) -> bool) {
     model(3, move || {
-        let ours = Arc::new((build(), Counters::new(1)));
-        let theirs = ours.clone();
-        let taker = in_thread(move || {
-            if took(&theirs.0) {
-                theirs.1.check();
-            }
-        });
-        ours.1.bump(0);
-        give(&ours.0);
-        taker.join();
+        let (shared, written) = (build(), Counters::new(1));
+        in_parallel(
+            || (written.bump(0), give(&shared)),
+            || took(&shared).then(|| written.check()),
+        );
     });
 }
 
 fn slot(team: &Team, index: usize) -> &LoopSlot {
-    team.0.slots.get(index).loops.as_ref().unwrap()
+    team.slots.get(index).loops.as_ref().unwrap()
 }
 
 fn open(slot: &LoopSlot, width: usize) {
@@ -63,7 +53,7 @@ fn open(slot: &LoopSlot, width: usize) {
     let job = LoopJob {
         partition: Partition::new(slot.next_base(items).unwrap(), items, width),
         body: [ptr::null_mut(); 2],
-        frame: ptr::null(),
+        frame: ptr::null_mut(),
         width,
         cost: None,
         float_mode: Mode::current(),
@@ -75,7 +65,7 @@ fn open(slot: &LoopSlot, width: usize) {
     unsafe { slot.open(&job, &(1..width)) };
 }
 
-fn with_a_job() -> Arc<Team> {
+fn with_a_job() -> Arc<ModelTeam> {
     let team = team(3, 3);
     open(slot(&team, 0), 2);
     team
@@ -154,7 +144,7 @@ fn a_parked_thread_sees_what_its_waker_wrote() {
 
 fn one_listed() -> Sleep {
     let sleep = Sleep::new(2);
-    sleep.enlist(1);
+    sleep.sleepers.insert(1);
     sleep
 }
 
@@ -168,8 +158,8 @@ fn a_woken_worker_sees_what_its_waker_wrote() {
 fn a_thread_that_takes_over_a_workers_place_sees_what_the_last_one_wrote() {
     hands_over(
         || Sleep::new(2),
-        |sleep| sleep.enlist(1),
-        |sleep| sleep.remove(1),
+        |sleep| sleep.sleepers.insert(1),
+        |sleep| sleep.sleepers.remove(1),
     );
 }
 
@@ -177,10 +167,9 @@ fn a_thread_that_takes_over_a_workers_place_sees_what_the_last_one_wrote() {
 fn a_worker_that_sees_a_new_slot_open_finds_its_job() {
     hands_over(
         || team(2, 2),
-        |team| open(slot(team, 1), 2),
+        |team| open(slot(team, team.new_lease().index()), 2),
         |team| {
             let open = team
-                .0
                 .slots
                 .loops()
                 .find_map(|slot| Some((slot, slot.open_job()?)));
@@ -190,21 +179,21 @@ fn a_worker_that_sees_a_new_slot_open_finds_its_job() {
 }
 
 /// Opens a call as a caller does.
-fn open_a_call(team: &Arc<Team>) {
-    team.0.slots.get(0).place.has_tasks.store(true, Relaxed);
+fn open_a_call(team: &Arc<ModelTeam>) {
+    team.slots.get(0).place.has_tasks.store(true, Relaxed);
     fence(SeqCst);
-    team.0.sleep.ensure_watcher();
+    team.sleep.ensure_watcher();
 }
 
-fn assert_watched(team: &Arc<Team>, (): (), by_itself: bool) {
-    assert!(by_itself != (team.0.sleep.receive(1) == Some(Reason::Watch)));
+fn assert_watched(team: &Arc<ModelTeam>, (): (), by_itself: bool) {
+    assert!(by_itself != (team.sleep.receive(1) == Some(Reason::Watch)));
 }
 
 #[test]
 fn a_call_that_races_with_a_worker_going_to_sleep_gets_one_watcher() {
-    let go_to_sleep = |team: &Arc<Team>| {
-        team.0.sleep.enlist(1);
-        team.0.is_busy() && team.0.sleep.begin_watch()
+    let go_to_sleep = |team: &Arc<ModelTeam>| {
+        team.sleep.sleepers.insert(1);
+        team.is_busy() && team.sleep.begin_watch()
     };
     race(|| team(2, 2), open_a_call, go_to_sleep, assert_watched);
 }
@@ -213,25 +202,28 @@ fn a_call_that_races_with_a_worker_going_to_sleep_gets_one_watcher() {
 fn a_call_that_races_with_the_end_of_a_watch_gets_one_watcher() {
     let watched = || {
         let team = team(2, 2);
-        team.0.sleep.enlist(1);
-        assert!(team.0.sleep.begin_watch());
+        team.sleep.sleepers.insert(1);
+        assert!(team.sleep.begin_watch());
         team
     };
-    let check = |team: &Arc<Team>| crate::runtime::watch::Watcher::new(&team.0).check();
+    let check = |team: &Arc<ModelTeam>| Watcher::new(team).check();
     race(watched, open_a_call, check, assert_watched);
 }
 
 #[test]
 fn a_caller_that_is_going_to_sleep_or_the_last_worker_sees_the_other() {
-    let sleep = |team: &Arc<Team>| {
-        let (completion, parker) = (&slot(team, 0).completion, &team.0.slots.get(0).place.parker);
+    let sleep = |team: &Arc<ModelTeam>| {
+        let (completion, parker) = (
+            &slot(team, 0).completion,
+            &team.slots.get(0).place.thread.parker,
+        );
         completion.wake_at(1);
         while completion.total() != 1 {
             parker.park(None);
         }
     };
-    let report = |team: &Arc<Team>| {
-        (slot(team, 0).completion).report(1, 1, &team.0.slots.get(0).place.parker)
+    let report = |team: &Arc<ModelTeam>| {
+        (slot(team, 0).completion).report(1, 1, &team.slots.get(0).place.thread.parker)
     };
     race(|| team(2, 2), sleep, report, |_, (), ()| ());
 }
@@ -243,11 +235,14 @@ fn a_latch_wakes_its_waiter_who_sees_what_the_work_wrote() {
         latch.increment();
         (latch, Parker::default())
     };
-    // SAFETY: the piece was counted, and the model keeps both alive.
-    let finish = |(latch, parker): &(Latch, Parker)| unsafe { Latch::decrement(latch, parker) };
+    let finish = |(latch, parker): &(Latch, Parker)| {
+        if Latch::decrement(latch.word()) {
+            parker.unpark();
+        }
+    };
     hands_over(build, finish, |(latch, _)| latch.is_done());
     hands_over(build, finish, |(latch, parker)| {
-        latch.set_sleeping();
+        latch.set_sleeping(true);
         while !latch.is_done() {
             parker.park(None);
         }
@@ -255,18 +250,46 @@ fn a_latch_wakes_its_waiter_who_sees_what_the_work_wrote() {
     });
 }
 
-#[test]
-fn no_thief_examines_a_frame_after_its_owner_has_popped_it() {
+/// A frame's work, which says only whether there is any.
+struct Offer(bool);
+
+impl Work for Offer {
+    fn has_work(&self, _: &Header<'_>) -> bool {
+        self.0
+    }
+
+    fn run(&self, _: &Header<'_>) {}
+}
+
+/// Pushes a new frame, which is never freed. The thread stands for the deque's owner.
+fn push(deque: &Deque, offer: Offer) {
+    let owner = Box::leak(Box::new(Owner {
+        key: ThreadKey::of(deque),
+        parker: Box::leak(Box::default()),
+        team: 0,
+        guard: ForkGuard::inert(),
+    }));
+    let frame = Frame::new(owner, (&Env::DEFAULT, None), 0, Mode::current(), offer);
+    // SAFETY: one thread at a time pushes, and the frame stays for ever.
+    unsafe { deque.push(Box::leak(Box::new(frame)).share()) };
+}
+
+/// The owner pops the frame at position `AT`, below which none has work. With `PUSHES` it pushes another.
+/// If there are `HEAVY_FENCES`, only position 0 is public.
+fn race_for_a_frame<const AT: usize, const PUSHES: bool, const HEAVY_FENCES: bool>() {
     let build = || {
-        let deque = Deque::new(1, 1);
-        // SAFETY: no one follows the pointer.
-        unsafe { deque.push(ptr::null()) };
+        use_heavy_fences(HEAVY_FENCES);
+        let deque = Deque::new(AT + 1, 1);
+        (0..=AT).for_each(|position| push(&deque, Offer(position == AT)));
         (deque, Counters::new(1))
     };
     let pop = |(deque, frame): &(Deque, Counters)| {
         // SAFETY: this thread stands for the owner.
-        unsafe { deque.pop(0) };
+        unsafe { deque.pop(AT) };
         frame.bump(0);
+        if PUSHES {
+            push(deque, Offer(false));
+        }
     };
     let examine =
         |(deque, frame): &(Deque, Counters)| deque.search(true, |_| Verdict::Found(frame.bump(0)));
@@ -275,58 +298,42 @@ fn no_thief_examines_a_frame_after_its_owner_has_popped_it() {
     });
 }
 
-/// The owner pops the second of two frames, which is private, and with `PUSHES` pushes another.
-fn race_for_a_private_frame<const PUSHES: bool>() {
-    const FRAMES: [*const Frame; 3] = [1 as _, 2 as _, 3 as _];
-    let build = || {
-        let deque = Deque::new(2, 1);
-        // SAFETY: no one follows the pointers.
-        _ = unsafe { [deque.push(FRAMES[0]), deque.push(FRAMES[1])] };
-        (deque, Counters::new(1))
-    };
-    let pop = |(deque, second): &(Deque, Counters)| {
-        // SAFETY: this thread stands for the owner.
-        unsafe { deque.pop(1) };
-        second.bump(0);
-        if PUSHES {
-            // SAFETY: as above.
-            unsafe { deque.push(FRAMES[2]) };
-        }
-    };
-    let examine = |(deque, second): &(Deque, Counters)| {
-        deque.search(true, |frame| match frame == FRAMES[1] {
-            true => Verdict::Found(second.bump(0)),
-            false => Verdict::Exhausted,
-        })
-    };
-    race(build, pop, examine, |_, (), seen| {
-        assert!(matches!(seen, None | Some(0)))
-    });
+#[test]
+fn no_thief_examines_a_frame_after_its_owner_has_popped_it() {
+    race_for_a_frame::<0, false, true>();
+}
+
+/// Here no light fence can stand in for the full one in `pop`.
+#[test]
+fn no_thief_examines_a_popped_frame_on_a_system_without_heavy_fences() {
+    race_for_a_frame::<0, false, false>();
+    race_for_a_frame::<1, true, false>();
 }
 
 #[test]
 fn no_thief_examines_a_private_frame_after_its_owner_has_popped_it() {
-    race_for_a_private_frame::<false>();
-    race_for_a_private_frame::<true>();
+    race_for_a_frame::<1, false, true>();
+    race_for_a_frame::<1, true, true>();
 }
 
 #[test]
 fn a_caps_last_vacancy_goes_to_one_thread() {
-    race(
-        || Members::new(None, 2, 0),
-        |members| members.admit(1),
-        |members| members.admit(2),
-        |_, first, second| assert!(first != second),
-    );
+    model(3, || {
+        let threads = [0_u8; 3];
+        let [owner, first, second] = threads.each_ref().map(ThreadKey::of);
+        Cap::with(None, 2, owner, &mut |cap| {
+            let admit = |thread| cap.admit(thread);
+            let admitted = in_parallel(|| admit(first), || admit(second));
+            assert!(admitted.0 != admitted.1);
+        });
+    });
 }
 
 #[test]
 fn a_thief_sees_a_frame_whole() {
-    // SAFETY: no one follows the pointer.
-    let push = |deque: &Deque| _ = unsafe { deque.push(ptr::null()) };
     hands_over(
         || Deque::new(1, 1),
-        push,
+        |deque| push(deque, Offer(true)),
         |deque| deque.search(true, |_| Verdict::Found(())).is_some(),
     );
 }

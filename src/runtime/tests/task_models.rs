@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use super::fixtures::*;
 use crate::runtime::context::Context;
-use crate::runtime::Team;
 use crate::sync::{lock, Mutex};
 use crate::{join, scope};
 
-fn pair() -> Arc<Team> {
+fn pair() -> Arc<ModelTeam> {
     team(2, 2)
 }
 
 /// Runs `body` as a task of `team`, so that the public functions use that.
-fn in_task(team: &Team, body: impl FnOnce()) {
-    // SAFETY: these models have one caller.
-    unsafe { team.run_tasks(0, &Context::current(), |_, _| body()) };
+fn in_task(team: &ModelTeam, body: impl FnOnce()) {
+    let lease = team.first_lease();
+    Context::with(|outer| lease.enter(|caller| caller.with_tasks(outer, |_| body())));
 }
 
 #[test]
@@ -39,7 +38,7 @@ fn a_deque_grows_while_a_thief_searches_it() {
 
 #[test]
 fn a_worker_that_is_going_to_sleep_takes_the_half_that_the_other_waits_for() {
-    fn halves_meet(team: &Arc<Team>) {
+    fn halves_meet(team: &Arc<ModelTeam>) {
         let meeting = Meeting::of(2);
         in_task(team, || _ = join(|| meeting.arrive(), || meeting.arrive()));
     }

@@ -1,4 +1,4 @@
-//! loom's primitives. Time stands still, so that each execution can be replayed.
+//! loom's primitives. Time passes only when a timed sleep ends, so that each execution can be replayed.
 
 pub(crate) mod asymmetric_fence;
 mod atomics;
@@ -6,6 +6,7 @@ mod waits;
 
 use std::io;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 pub(crate) use asymmetric_fence::use_heavy_fences;
 pub(crate) use atomics::{
@@ -15,7 +16,7 @@ pub(crate) use loom::sync::atomic;
 pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
 
 pub(super) use waits::Futex;
-pub(crate) use waits::{block_on, end_timed_sleeps, let_others_run, wake_all};
+pub(crate) use waits::{block_on, end_timed_sleeps, let_others_run, sleep, wake_all, Instant};
 
 macro_rules! const_unless_loom {
     ($($function:tt)*) => { $($function)* };
@@ -33,6 +34,11 @@ impl Moment {
     pub(crate) fn nanos_since(self, _earlier: Self) -> u64 {
         0
     }
+}
+
+/// Threads compute in no time.
+pub(crate) fn process_cpu_time() -> Duration {
+    Duration::ZERO
 }
 
 /// No thread spins: one poll stands for many, since loom tries it at every point.
@@ -75,7 +81,7 @@ pub(crate) fn spawn(body: Box<dyn FnOnce() + Send>) -> io::Result<Thread> {
 impl Thread {
     pub(crate) fn join(self) {
         if self.ended.get().is_none() {
-            block_on(&*self.ended, false);
+            block_on(&*self.ended, None);
         }
         self.handle.join().unwrap();
     }

@@ -1,9 +1,9 @@
 //! Blocking, with timeouts, which loom does not have.
 //!
-//! A timed sleep ends when no thread can run, or when a model says so. A thread that polls therefore
-//! adds no interleavings while others are busy, and a lost wake-up is still a failure: a deadlock, or
-//! more than `MOST_TIMEOUTS`. A thread that waits for a lock or a condition variable counts as running,
-//! which can only make a model fail.
+//! When no thread can run, the clock moves on to the end of the next timed sleep. A model may also end
+//! those sleeps itself. A thread that polls therefore adds no interleavings while others are busy, and a
+//! lost wake-up is still a failure: a deadlock, or more than `MOST_TIMEOUTS`. A thread that waits for a
+//! lock or a condition variable counts as running, which can only make a model fail.
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -20,7 +20,7 @@ struct Blocked {
     thread: Thread,
     /// The address of what it waits for.
     key: usize,
-    is_timed: bool,
+    deadline: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -29,6 +29,7 @@ struct Execution {
     /// From the one that has waited longest.
     blocked: Vec<Blocked>,
     timeouts: usize,
+    now: Duration,
 }
 
 // All of loom's threads are on one real thread. It does not see this state, which so orders nothing.
@@ -45,7 +46,10 @@ impl Execution {
 
     fn stop_running(&mut self) {
         self.running -= 1;
-        if self.running == 0 && self.resume(|blocked| blocked.is_timed) {
+        let deadlines = self.blocked.iter().filter_map(|blocked| blocked.deadline);
+        if let Some(next) = deadlines.min().filter(|_| self.running == 0) {
+            self.now = next;
+            self.resume(|blocked| blocked.deadline == Some(next));
             self.timeouts += 1;
             assert!(self.timeouts < MOST_TIMEOUTS, "threads poll in vain");
         }
@@ -70,15 +74,15 @@ fn address<T>(key: &T) -> usize {
     std::ptr::from_ref(key) as usize
 }
 
-/// Blocks until `wake_all(key)`, or a timeout. No other thread runs between this thread's last
+/// Blocks until `wake_all(key)`, or the `timeout`. No other thread runs between this thread's last
 /// operation and its blocking.
-pub(crate) fn block_on<T>(key: &T, is_timed: bool) {
+pub(crate) fn block_on<T>(key: &T, timeout: Option<Duration>) {
     let timeouts = EXECUTION.with_borrow_mut(|execution| {
         let timeouts = execution.timeouts;
         execution.blocked.push(Blocked {
             thread: thread::current(),
             key: address(key),
-            is_timed,
+            deadline: timeout.map(|timeout| execution.now + timeout),
         });
         execution.stop_running();
         timeouts
@@ -89,7 +93,7 @@ pub(crate) fn block_on<T>(key: &T, is_timed: bool) {
     while EXECUTION.with_borrow(is_blocked) {
         thread::park();
     }
-    if is_timed && EXECUTION.with_borrow(|execution| execution.timeouts != timeouts) {
+    if timeout.is_some() && EXECUTION.with_borrow(|execution| execution.timeouts != timeouts) {
         // Time has passed, so this thread's loads do not go on seeing the same stale values.
         thread::yield_now();
     }
@@ -102,12 +106,35 @@ pub(crate) fn wake_all<T>(key: &T) {
 
 /// Ends all timed sleeps now, so that what follows them races with this thread.
 pub(crate) fn end_timed_sleeps() {
-    EXECUTION.with_borrow_mut(|execution| while execution.resume(|blocked| blocked.is_timed) {});
+    EXECUTION.with_borrow_mut(|execution| {
+        let deadlines = execution.blocked.iter().filter_map(|it| it.deadline);
+        execution.now = deadlines.max().unwrap_or(execution.now);
+        while execution.resume(|blocked| blocked.deadline.is_some()) {}
+    });
 }
 
 /// Sleeps until all other threads have blocked.
 pub(crate) fn let_others_run() {
-    block_on(&0_u8, true);
+    sleep(Duration::ZERO);
+}
+
+/// The same, and then until every timed sleep that ends within `time` has.
+pub(crate) fn sleep(time: Duration) {
+    block_on(&0_u8, Some(time));
+}
+
+/// A reading of the execution's clock.
+#[derive(Clone, Copy)]
+pub(crate) struct Instant(Duration);
+
+impl Instant {
+    pub(crate) fn now() -> Self {
+        Self(EXECUTION.with_borrow(|execution| execution.now))
+    }
+
+    pub(crate) fn elapsed(&self) -> Duration {
+        Self::now().0 - self.0
+    }
 }
 
 #[derive(Default)]
@@ -120,7 +147,7 @@ impl Futex {
         // An exchange, since the kernel never sees a stale value.
         let word = (self.word).compare_exchange(expected, expected, Relaxed, Relaxed);
         if word.is_ok() {
-            block_on(self, timeout.is_some());
+            block_on(self, timeout);
         }
     }
 
