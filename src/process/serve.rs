@@ -10,8 +10,8 @@ use crate::process::child::sender::{give_up, FrameSender};
 use crate::process::child::{panic, stdout, watchdog};
 use crate::process::cleanup;
 use crate::process::registry::{declarations, fingerprint, Declaration};
+use crate::sys::memory_limit::limit_memory;
 use crate::sys::process::current;
-use crate::sys::process::memory_limit::limit_memory;
 use crate::sys::process::socket::Socket;
 
 /// Set in a worker to which its parent gave a number.

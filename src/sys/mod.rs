@@ -15,6 +15,8 @@ pub(crate) mod futex;
 pub(crate) mod gomp;
 #[cfg(all(target_os = "linux", not(loom)))]
 pub(crate) mod identity;
+#[cfg(all(target_os = "linux", feature = "invoke"))]
+pub(crate) mod memory_limit;
 #[cfg(target_os = "linux")]
 pub(crate) mod mounts;
 #[cfg(unix)]

@@ -9,7 +9,6 @@ use std::sync::{Arc, Mutex, RwLock};
 
 use once_cell::race::OnceBox;
 
-use super::Body;
 use crate::sys::identity::thread_id;
 use crate::sys::thread::await_removal;
 
@@ -18,7 +17,7 @@ type Hold = RwLock<()>;
 
 /// Calls `end`, which ends and joins the threads that `on_each` reaches, other than this one. It
 /// waits for them only as long as `with_bounded_joins` allows.
-pub(super) fn end_without_joining(on_each: impl FnOnce(Body<'_>), end: impl FnOnce()) {
+pub(super) fn end_without_joining(on_each: impl FnOnce(&(dyn Fn() + Sync)), end: impl FnOnce()) {
     let Some(key) = key() else { return end() };
     let (hold, caller) = (Arc::new(Hold::new(())), thread_id());
     let detached = Mutex::new(Vec::new());

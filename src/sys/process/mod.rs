@@ -11,7 +11,6 @@ pub(crate) mod image;
 pub(crate) mod large_stack;
 #[cfg_attr(not(feature = "loader"), allow(dead_code))]
 pub(crate) mod memory;
-pub(crate) mod memory_limit;
 pub(crate) mod poll;
 pub(crate) mod signal;
 pub(crate) mod socket;

@@ -142,7 +142,7 @@ struct Start {
     worker_mask: Option<SignalMask>,
     body: Option<Body>,
     #[cfg(all(target_os = "linux", feature = "invoke"))]
-    _allowance: Option<crate::sys::process::memory_limit::ThreadAllowance>,
+    _allowance: Option<crate::sys::memory_limit::ThreadAllowance>,
 }
 
 impl Start {
@@ -153,7 +153,7 @@ impl Start {
             worker_mask: None,
             body: Some(body),
             #[cfg(all(target_os = "linux", feature = "invoke"))]
-            _allowance: crate::sys::process::memory_limit::ThreadAllowance::new(_stack_size),
+            _allowance: crate::sys::memory_limit::ThreadAllowance::new(_stack_size),
         }
     }
 
