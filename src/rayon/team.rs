@@ -148,17 +148,23 @@ impl RayonTeam {
 
     /// Runs a task whose panic has no caller to reach.
     pub(super) fn catch(&self, task: impl FnOnce()) {
-        let result = if self.is_live() {
-            run_task(self.team.guard(), task)
-        } else {
-            catch_unwind(AssertUnwindSafe(task))
+        let Err(panic) = self.run_guarded(task) else {
+            return;
         };
-        let Err(panic) = result else { return };
         let handler = self.settings.panic_handler.as_deref();
-        let outcome = handler.map(|handler| catch_unwind(AssertUnwindSafe(|| handler(panic))));
+        let outcome = handler.map(|handler| self.run_guarded(|| handler(panic)));
         if !matches!(outcome, Some(Ok(()))) {
             crate::sys::write_stderr(b"forkpool: no panic handler took a rayon job's panic\n");
             std::process::abort();
+        }
+    }
+
+    /// Runs the user's code, and catches its panic. If it forks, the child may not return to a live pool.
+    fn run_guarded(&self, task: impl FnOnce()) -> std::thread::Result<()> {
+        if self.is_live() {
+            run_task(self.team.guard(), task)
+        } else {
+            catch_unwind(AssertUnwindSafe(task))
         }
     }
 }

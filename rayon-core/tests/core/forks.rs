@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rayon::ThreadPool;
 
 use crate::support::{
-    address_space_in_use, fork, in_child, isolated, set_limit, thread_ids, wait_until, Ending,
+    address_space_in_use, fork, fork_capturing, in_child, isolated, set_limit, thread_ids, wait_until, Child, Ending,
 };
 use crate::{all_threads_meet, builder, global, pool};
 
@@ -194,6 +194,25 @@ isolated! {
         };
         rayon::join(task, task);
         pool(2).install(task);
+    }
+
+    #[allow(unsafe_code)]
+    fn the_child_of_a_panic_handler_aborts_if_it_returns() {
+        let (ending, printed) = fork_capturing(|| {
+            // SAFETY: `prctl` takes no pointers here. It stops the core dump.
+            unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
+            let (sender, receiver) = mpsc::channel();
+            // SAFETY: the child only leaves the handler, which is what is being tested.
+            let forks = move |_| match unsafe { libc::fork() } {
+                // SAFETY: `alarm` takes no pointers.
+                0 => _ = unsafe { libc::alarm(10) },
+                child => sender.send(child).unwrap(),
+            };
+            let pool = builder(1).panic_handler(forks).build().unwrap();
+            pool.spawn(|| std::panic::resume_unwind(Box::new(())));
+            assert_eq!(Child(receiver.recv().unwrap()).wait(), Ending::Signaled(libc::SIGABRT));
+        });
+        assert_eq!((ending, printed.lines().count()), (Ending::Exited(0), 1));
     }
 
     fn a_child_forked_inside_any_of_forkpools_tasks_starts_no_thread() {
