@@ -45,6 +45,8 @@ pub(super) fn start(waiter: &WorkerThread<'_>, task: Task) {
             pool.close();
         }
     });
+    // A thread starts in its creator's floating-point mode, which is that of the waiter's caller.
+    let _mode = pool.first_mode.enter();
     if (pool.spawner)(index, body).is_err() {
         let task = lock(&slot).take();
         task.into_iter()

@@ -141,6 +141,21 @@ isolated! {
         beside(&task, &|| assert_eq!(rayon::broadcast(|_| rounding::is_changed()), [false; 2]));
     }
 
+    fn a_spare_does_not_take_the_rounding_of_the_waiter_that_starts_it() {
+        let (pool, stolen) = (pool(2), std::sync::Barrier::new(2));
+        let (started, done) = (std::sync::Barrier::new(2), std::sync::Barrier::new(2));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                rounding::change();
+                pool.join(|| stolen.wait(), || (stolen.wait(), started.wait(), done.wait()));
+            });
+            started.wait();
+            let is_changed = pool.install(rounding::is_changed);
+            done.wait();
+            assert!(!is_changed);
+        });
+    }
+
     fn a_late_start_handler_has_every_thread_for_its_calls() {
         static DONE: AtomicUsize = AtomicUsize::new(0);
         // More threads than cores, since only the watcher wakes those.
