@@ -13,6 +13,8 @@ use super::turns::Event;
 use crate::runtime::context::Member;
 use crate::runtime::{Occasion, Reach, Task, Thief};
 use crate::schedule::tuning::{BUSY_STALLS, FIRST_NAP, SPARE_DELAY, STALL_TIME};
+use crate::sync::atomic::fence;
+use crate::sync::atomic::Ordering::SeqCst;
 use crate::sync::{process_cpu_time, Instant};
 
 const STALL: Duration = Duration::from_nanos(STALL_TIME);
@@ -152,6 +154,13 @@ impl WorkerThread<'_> {
         };
         let mut jobs = Timer::new(Event::Job, job_delay);
         let mut tasks = Timer::new(Event::Task, patience);
+        // A thread must not part with its turn once its wait has ended, for then no one would hand it
+        // another. So it checks that last, under the lock of the turns.
+        let is_still_stuck = || {
+            // SeqCst: pairs with the fence that follows a task, in `WorkSource::run`.
+            fence(SeqCst);
+            is_stuck()
+        };
         let mut needs_nap = true;
         loop {
             let is_lending =
@@ -176,8 +185,8 @@ impl WorkerThread<'_> {
                 }
             } else if self.handle.index().is_none() {
                 turns.set_ready(self.handle, false);
-            } else if is_quick && turns.ready() > 0 && turns.give(self.handle, None, true)
-                || is_lending && self.lend_turn(member, &mut jobs, &mut tasks)
+            } else if is_quick && turns.ready() > 0 && turns.give(self.handle, None, is_still_stuck)
+                || is_lending && self.lend_turn(member, &mut jobs, &mut tasks, &is_still_stuck)
             {
                 continue;
             }
@@ -214,7 +223,13 @@ impl WorkerThread<'_> {
     }
 
     /// Starts a spare if work has waited for a thread, and says whether it has.
-    fn lend_turn(&self, member: &Member<'_>, jobs: &mut Timer, tasks: &mut Timer) -> bool {
+    fn lend_turn(
+        &self,
+        member: &Member<'_>,
+        jobs: &mut Timer,
+        tasks: &mut Timer,
+        is_stuck: &dyn Fn() -> bool,
+    ) -> bool {
         let pool = self.pool;
         let has_jobs =
             || pool.jobs().injected.len() > 0 || Thief::new(member, Reach::Detached).would_find();
@@ -232,7 +247,7 @@ impl WorkerThread<'_> {
         let Some(task) = job.or_else(|| is_stalled.then(take_any)?) else {
             return false;
         };
-        spare::start(self, task);
+        spare::start(self, task, is_stuck);
         true
     }
 }

@@ -11,6 +11,8 @@ use super::turns::{Event, ThreadHandle, Turns};
 use crate::fork::ForkGuard;
 use crate::runtime::{Config, Occasion, SpinTime, Team, ThreadKey, ThreadSource, WorkSource};
 use crate::schedule::tuning::{HAND_OVER_SPIN_TIME, JOB_SPIN_TIME};
+use crate::sync::atomic::fence;
+use crate::sync::atomic::Ordering::SeqCst;
 use crate::sync::{Mutex, Padded};
 use crate::sys::float::Mode;
 
@@ -95,7 +97,7 @@ impl WorkSource for Arc<Queues> {
             if thread.run_broadcast(member, Occasion::Idle) {
                 return;
             }
-            if self.turns.ready() > 0 && self.turns.give(thread.handle, None, true) {
+            if self.turns.ready() > 0 && self.turns.give(thread.handle, None, || true) {
                 return thread.await_turn(false, None);
             }
             if let Some(task) = thread.take_from_others(member) {
@@ -128,12 +130,17 @@ impl WorkSource for Arc<Queues> {
     /// thread that can do without its own turn hands that over.
     fn run(&self, occasion: Occasion, owner: Option<ThreadKey>, task: &mut dyn FnMut()) {
         WorkerThread::run_closure(task);
+        if owner.is_some() {
+            // SeqCst: pairs with the fence of a waiter that parts with its turn. Either it sees that the
+            // task has ended, or this thread sees that there are spares.
+            fence(SeqCst);
+        }
         if !self.turns.has_spares() || occasion == Occasion::Interrupting {
             return;
         }
         WorkerThread::with_working(|thread, _| {
             let is_idle = occasion == Occasion::Idle;
-            if thread.is_pinned.get() || !self.turns.give(thread.handle, owner, is_idle) {
+            if thread.is_pinned.get() || !self.turns.give(thread.handle, owner, || is_idle) {
                 return;
             }
             if !is_idle {

@@ -24,12 +24,17 @@ pub(super) fn take_job(pool: &RayonTeam, member: &Member<'_>) -> Option<Task> {
 
 /// Starts a spare for `task`, on the turn of `waiter`. If that has to keep its index, the spare starts
 /// with no turn, and has to wait for one only if it is asked for its own index.
-pub(super) fn start(waiter: &WorkerThread<'_>, task: Task) {
+///
+/// The task is queued again unless the waiter still `is_stuck`, or if the system refuses the thread.
+pub(super) fn start(waiter: &WorkerThread<'_>, task: Task, is_stuck: &dyn Fn() -> bool) {
     let (pool, index) = (waiter.pool, waiter.handle.index().unwrap_or(0));
     let lease = Lease::new(pool.team.clone());
     let handle = ThreadHandle::new(lease.key(), lease.parker().clone(), None);
     let lender = Some(waiter.handle).filter(|_| !waiter.is_pinned.get());
-    pool.turns().add_spare(&handle, lender);
+    if !pool.turns().add_spare(&handle, lender, is_stuck) {
+        pool.jobs().injected.put_back(task);
+        return pool.announce(Event::Job);
+    }
     pool.jobs().open();
 
     // The task comes back through this if the system refuses the thread.

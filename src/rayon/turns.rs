@@ -120,15 +120,27 @@ impl Turns {
         self.ready.load(Relaxed)
     }
 
-    /// Counts a new `spare`. It gets the turn of the `lender`, or else has to start without one.
-    pub(super) fn add_spare(&self, spare: &Arc<ThreadHandle>, lender: Option<&Arc<ThreadHandle>>) {
+    /// Counts a new `spare`, if the waiter that asks for it still `is_stuck`, and says whether it has. The
+    /// spare gets the turn of the `lender`, or else has to start without one.
+    pub(super) fn add_spare(
+        &self,
+        spare: &Arc<ThreadHandle>,
+        lender: Option<&Arc<ThreadHandle>>,
+        is_stuck: impl FnOnce() -> bool,
+    ) -> bool {
         self.update(|state| {
+            // From here on, a thread that ends the wait comes for the lock, to give the lender a turn.
+            self.lacking.store(state.lacking.len() + 1, Relaxed);
+            if !is_stuck() {
+                return false;
+            }
             state.lacking.push((spare.clone(), true));
             if let Some(lender) = lender {
                 state.pass(lender, state.lacking.len() - 1);
                 state.lacking.push((lender.clone(), false));
             }
-        });
+            true
+        })
     }
 
     /// Undoes that. If the spare has a turn, then another thread lacks one, and gets it.
@@ -140,16 +152,16 @@ impl Turns {
     }
 
     /// Gives the turn of `giver` to the `owner` of a task that it has finished, if that lacks one; or else,
-    /// if it is `generous`, to any thread that is ready. Says whether it has.
+    /// if it `is_generous`, to any thread that is ready. Says whether it has.
     pub(super) fn give(
         &self,
         giver: &Arc<ThreadHandle>,
         owner: Option<ThreadKey>,
-        generous: bool,
+        is_generous: impl FnOnce() -> bool,
     ) -> bool {
         self.update(|state| {
             let owner = (state.lacking.iter()).position(|(thread, _)| Some(thread.key) == owner);
-            let taker = owner.or_else(|| state.first_ready().filter(|_| generous));
+            let taker = owner.or_else(|| state.first_ready().filter(|_| is_generous()));
             let Some(position) = taker.filter(|_| giver.index().is_some()) else {
                 return false;
             };
