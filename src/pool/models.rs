@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use super::retirement::Retirement;
 use super::Pool;
 use crate::fork::{ForkLocal, Generation};
-use crate::runtime::tests::fixtures::{in_thread, Counters};
+use crate::runtime::tests::fixtures::{hands_over, in_thread, Counters};
 use crate::sync::{allow_stale_loads, model, unexplored, AtomicBool};
 
 /// One model pretends to fork, which all threads of the process would notice.
@@ -138,4 +139,15 @@ fn two_threads_that_race_to_refill_the_cell_get_one_value() {
         assert_ne!(*id, 0);
         counters.check();
     });
+}
+
+#[test]
+fn a_thread_that_finds_a_team_joined_sees_what_the_joiner_saw() {
+    let stopped = || {
+        let retirement = Retirement::new(without_workers().new_team());
+        retirement.mark_stopped();
+        retirement
+    };
+    let _one_generation = Generation::forbid_pretended_forks();
+    hands_over(stopped, |it| it.join(false), Retirement::is_joined);
 }

@@ -16,6 +16,8 @@ mod jobs;
 mod life;
 #[cfg(all(test, loom))]
 mod models;
+#[cfg(all(test, loom))]
+mod ordering_models;
 #[cfg(not(all(test, loom)))]
 mod pool;
 mod scope;

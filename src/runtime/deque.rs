@@ -106,6 +106,7 @@ impl Deque {
         self.len.store(position + 1, Release);
         // A real fence would double a join's cost. Without one, this thread and a thief on its way to
         // sleep can miss each other, but only while the store is in flight. The thief's nap covers that.
+        // No model: it binds only the compiler, which loom does not model.
         compiler_fence(SeqCst);
         let is_first = self.reached.load(Relaxed) >= position;
         if is_first {

@@ -78,6 +78,31 @@ pub(crate) fn in_parallel<A, B: Send>(
     (first, result.unwrap())
 }
 
+/// Runs `first` and `second` on two threads, and then `check` with what they returned.
+pub(crate) fn race<T: Sync + 'static, A: 'static, B: Send + 'static>(
+    build: fn() -> T,
+    first: fn(&T) -> A,
+    second: fn(&T) -> B,
+    check: fn(&T, A, B),
+) {
+    model(3, move || {
+        let shared = build();
+        let (first, second) = in_parallel(|| first(&shared), || second(&shared));
+        check(&shared, first, second);
+    });
+}
+
+/// One thread writes and then calls `give`. Another reads if `took` says so.
+pub(crate) fn hands_over<T: Sync + 'static>(build: fn() -> T, give: fn(&T), took: fn(&T) -> bool) {
+    model(3, move || {
+        let (shared, written) = (build(), Counters::new(1));
+        in_parallel(
+            || (written.bump(0), give(&shared)),
+            || took(&shared).then(|| written.check()),
+        );
+    });
+}
+
 /// A team, with the leases that a pool would keep between calls.
 pub(super) struct ModelTeam {
     team: Arc<Team>,

@@ -3,9 +3,10 @@
 use std::ptr;
 use std::sync::Arc;
 
-use super::fixtures::{in_parallel, team, Counters, ModelTeam};
+use super::fixtures::{hands_over, in_parallel, race, team, Counters, ModelTeam};
 use crate::fork::ForkGuard;
 use crate::runtime::cap::{Cap, ThreadKey};
+use crate::runtime::context::Member;
 use crate::runtime::deque::{Deque, Verdict};
 use crate::runtime::frame::{Env, Frame, Header, Owner, Work};
 use crate::runtime::latch::Latch;
@@ -16,33 +17,8 @@ use crate::runtime::Team;
 use crate::schedule::{Cursor, Partition};
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
-use crate::sync::{model, use_heavy_fences, Parker};
+use crate::sync::{model, use_heavy_fences, AtomicBool, Parker};
 use crate::sys::float::Mode;
-
-/// Runs `first` and `second` on two threads, and then `check` with what they returned.
-fn race<T: Sync + 'static, A: 'static, B: Send + 'static>(
-    build: fn() -> T,
-    first: fn(&T) -> A,
-    second: fn(&T) -> B,
-    check: fn(&T, A, B),
-) {
-    model(3, move || {
-        let shared = build();
-        let (first, second) = in_parallel(|| first(&shared), || second(&shared));
-        check(&shared, first, second);
-    });
-}
-
-/// One thread writes and then calls `give`. Another reads if `took` says so.
-fn hands_over<T: Sync + 'static>(build: fn() -> T, give: fn(&T), took: fn(&T) -> bool) {
-    model(3, move || {
-        let (shared, written) = (build(), Counters::new(1));
-        in_parallel(
-            || (written.bump(0), give(&shared)),
-            || took(&shared).then(|| written.check()),
-        );
-    });
-}
 
 fn slot(team: &Team, index: usize) -> &LoopSlot {
     team.slots.get(index).loops.as_ref().unwrap()
@@ -254,8 +230,8 @@ fn a_latch_wakes_its_waiter_who_sees_what_the_work_wrote() {
 struct Offer(bool);
 
 impl Work for Offer {
-    fn has_work(&self, _: &Header<'_>) -> bool {
-        self.0
+    fn has_work(&self, header: &Header<'_>) -> bool {
+        self.0 && !header.was_visited()
     }
 
     fn run(&self, _: &Header<'_>) {}
@@ -303,7 +279,6 @@ fn no_thief_examines_a_frame_after_its_owner_has_popped_it() {
     race_for_a_frame::<0, false, true>();
 }
 
-/// Here no light fence can stand in for the full one in `pop`.
 #[test]
 fn no_thief_examines_a_popped_frame_on_a_system_without_heavy_fences() {
     race_for_a_frame::<0, false, false>();
@@ -314,6 +289,56 @@ fn no_thief_examines_a_popped_frame_on_a_system_without_heavy_fences() {
 fn no_thief_examines_a_private_frame_after_its_owner_has_popped_it() {
     race_for_a_frame::<1, false, true>();
     race_for_a_frame::<1, true, true>();
+}
+
+#[test]
+fn no_thief_examines_a_private_frame_whose_position_has_since_become_public() {
+    let build = || {
+        let deque = Deque::new(2, 1);
+        (0..2).for_each(|_| push(&deque, Offer(true)));
+        deque.search(true, |frame| Verdict::Found(frame.steal()));
+        (deque, Counters::new(1))
+    };
+    let replace = |(deque, frame): &(Deque, Counters)| {
+        // SAFETY: this thread stands for the owner.
+        unsafe { deque.pop(1) };
+        frame.bump(0);
+        push(deque, Offer(false));
+    };
+    let examine =
+        |(deque, frame): &(Deque, Counters)| deque.search(true, |_| Verdict::Found(frame.bump(0)));
+    race(build, replace, examine, |_, (), seen| {
+        assert!(matches!(seen, None | Some(0)))
+    });
+}
+
+#[test]
+fn an_owner_sees_a_visit_although_a_later_search_has_begun() {
+    let build = || {
+        let deque = Deque::new(2, 2);
+        (0..2).for_each(|_| push(&deque, Offer(true)));
+        (deque, Counters::new(1))
+    };
+    let pop = |(deque, frame): &(Deque, Counters)| {
+        // SAFETY: this thread stands for the owner.
+        unsafe { deque.pop(1) };
+        frame.bump(0);
+    };
+    let search_twice = |(deque, frame): &(Deque, Counters)| {
+        let mut is_first = true;
+        let seen = deque.search(true, |_| {
+            if std::mem::take(&mut is_first) {
+                Verdict::Skip
+            } else {
+                Verdict::Found(frame.bump(0))
+            }
+        });
+        deque.search(true, |_| Verdict::Found(()));
+        seen
+    };
+    race(build, pop, search_twice, |_, (), seen| {
+        assert!(matches!(seen, None | Some(0)))
+    });
 }
 
 #[test]
@@ -331,9 +356,76 @@ fn a_caps_last_vacancy_goes_to_one_thread() {
 
 #[test]
 fn a_thief_sees_a_frame_whole() {
-    hands_over(
-        || Deque::new(1, 1),
-        |deque| push(deque, Offer(true)),
-        |deque| deque.search(true, |_| Verdict::Found(())).is_some(),
-    );
+    let finds = |deque: &Deque| deque.search(true, |_| Verdict::Found(())).is_some();
+    hands_over(|| Deque::new(1, 1), |deque| push(deque, Offer(true)), finds);
+    let push_two_and_pop = |deque: &Deque| {
+        push(deque, Offer(true));
+        push(deque, Offer(false));
+        // SAFETY: this thread stands for the owner.
+        unsafe { deque.pop(1) };
+    };
+    hands_over(|| Deque::new(2, 1), push_two_and_pop, finds);
+}
+
+#[test]
+fn a_place_passes_from_one_member_to_the_next_with_what_that_wrote() {
+    // The flag orders nothing.
+    let build = || (team(2, 2), Counters::new(1), AtomicBool::new(false));
+    let enter = |(team, written, has_left): &(Arc<ModelTeam>, Counters, AtomicBool)| {
+        Member::as_worker(team, 1, |_| written.bump(0));
+        has_left.store(true, Relaxed);
+    };
+    model(3, move || {
+        let shared = build();
+        in_parallel(
+            || enter(&shared),
+            || shared.2.load(Relaxed).then(|| enter(&shared)),
+        );
+    });
+}
+
+/// One thread sets a flag and then calls `notify`, while a worker enlists and then reads the flag.
+fn a_worker_sees_the_flag_or_is_woken(notify: fn(&ModelTeam)) {
+    model(3, move || {
+        let (team, flag) = (team(2, 2), AtomicBool::new(false));
+        team.is_started.store(true, Relaxed);
+        let ((), is_seen) = in_parallel(
+            || {
+                flag.store(true, Relaxed);
+                notify(&team);
+            },
+            || {
+                team.sleep.sleepers.insert(1);
+                flag.load(Relaxed)
+            },
+        );
+        assert!(is_seen || team.sleep.receive(1).is_some());
+    });
+}
+
+#[test]
+fn a_worker_that_enlists_sees_new_work_or_is_woken_for_it() {
+    a_worker_sees_the_flag_or_is_woken(|team| team.wake(1..2));
+    a_worker_sees_the_flag_or_is_woken(|team| team.announce_source());
+    a_worker_sees_the_flag_or_is_woken(|team| {
+        (team.first_lease()).enter(|caller| caller.call_for_help(1..2, 2));
+    });
+}
+
+#[test]
+fn a_call_that_races_with_a_watcher_that_is_woken_for_work_gets_another() {
+    let watched = || {
+        let team = team(3, 3);
+        team.sleep.sleepers.insert(1);
+        assert!(team.sleep.begin_watch());
+        team
+    };
+    let leave = |team: &Arc<ModelTeam>| {
+        team.sleep.end_watch();
+        if team.is_busy() {
+            team.sleep.ensure_watcher();
+        }
+        false
+    };
+    race(watched, open_a_call, leave, assert_watched);
 }

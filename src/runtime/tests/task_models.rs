@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fixtures::*;
 use crate::runtime::context::Context;
-use crate::sync::{lock, Mutex};
+use crate::sync::{end_timed_sleeps, let_others_run, lock, unexplored, Mutex};
 use crate::{join, scope};
 
 fn pair() -> Arc<ModelTeam> {
@@ -139,4 +139,82 @@ fn a_scope_waits_for_a_visitor_that_came_as_its_last_task_was_taken() {
         });
         counters.check();
     });
+}
+
+#[test]
+fn a_scope_counts_a_task_that_is_taken_from_a_lane_that_stays() {
+    on_team_without_stale_loads(2, pair, 0, |team| {
+        let counters = Counters::new(3);
+        in_task(team, || {
+            scope(|scope| {
+                scope.spawn(|scope| {
+                    scope.spawn(|_| _ = counters.bump(0));
+                    counters.bump(1);
+                });
+                scope.spawn(|_| _ = counters.bump(2));
+            });
+            counters.check();
+        });
+    });
+}
+
+#[test]
+fn a_scope_counts_the_task_of_a_thread_that_has_no_queue() {
+    on_team_without_stale_loads(1, pair, 0, |team| {
+        let counters = Counters::new(2);
+        in_task(team, || {
+            scope(|scope| {
+                let spawn = |index: usize| {
+                    let counters = &counters;
+                    scope.spawn(move |_| _ = counters.bump(index));
+                };
+                in_parallel(|| spawn(0), || spawn(1));
+            });
+            counters.check();
+        });
+    });
+}
+
+/// Each of these ends only if a second thread takes its work.
+const OFFERS: [fn(&Meeting); 2] = [
+    |meeting| _ = join(|| meeting.arrive(), || meeting.arrive()),
+    |meeting| {
+        scope(|scope| {
+            scope.spawn(|_| meeting.arrive());
+            meeting.arrive();
+        });
+    },
+];
+
+#[test]
+fn the_watch_ends_beside_a_blocked_task_and_that_tasks_next_work_is_taken() {
+    for offer in OFFERS {
+        on_team(2, pair, 0, move |team| {
+            in_task(team, || {
+                unexplored(|| await_quiet(team));
+                offer(&Meeting::of(2));
+            });
+        });
+    }
+}
+
+/// The worker has no core, so while there is a watcher, only that wakes it.
+#[test]
+fn work_that_is_offered_during_the_watchers_last_checks_is_taken() {
+    for (offer, is_last) in OFFERS.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        let oversubscribed = || team(2, 1);
+        on_team(2, oversubscribed, 0, move |team| {
+            in_task(team, || {
+                unexplored(|| {
+                    let_others_run();
+                    if !is_last {
+                        team.sleep.ensure_watcher();
+                    }
+                    assert!(team.sleep.is_watched());
+                });
+                end_timed_sleeps();
+                offer(&Meeting::of(2));
+            });
+        });
+    }
 }

@@ -1,12 +1,12 @@
 //! Light and heavy fences, which loom does not have.
 //!
-//! By default both are full fences. That shows that a pair is where it has to be, but a light fence
-//! then stands in for any ordinary one that is missing beside it. So code that uses them also needs
-//! a model of a system without heavy fences, where a light one orders nothing.
+//! Each is an exchange on one word that they all share. So of a light and a heavy fence, the later sees
+//! all that came before the earlier. But neither pairs with an ordinary fence, nor stands in for one.
 
 use std::cell::Cell;
 
-use super::atomic::{fence, Ordering::SeqCst};
+use super::atomic::{AtomicUsize, Ordering::AcqRel};
+use super::per_process;
 
 std::thread_local!(static IS_AVAILABLE: Cell<bool> = const { Cell::new(true) });
 
@@ -14,6 +14,8 @@ std::thread_local!(static IS_AVAILABLE: Cell<bool> = const { Cell::new(true) });
 /// anything that asks.
 pub(crate) fn use_heavy_fences(available: bool) {
     IS_AVAILABLE.set(available);
+    // The first use makes the word, and loom orders every later use after that.
+    light();
 }
 
 pub(crate) fn is_available() -> bool {
@@ -21,14 +23,13 @@ pub(crate) fn is_available() -> bool {
 }
 
 pub(crate) fn light() {
-    if is_available() {
-        fence(SeqCst);
-    }
+    heavy();
 }
 
 pub(crate) fn heavy() -> bool {
     if is_available() {
-        fence(SeqCst);
+        let word: &AtomicUsize = per_process!(AtomicUsize = AtomicUsize::new(0));
+        word.fetch_add(1, AcqRel);
     }
     is_available()
 }
@@ -36,12 +37,13 @@ pub(crate) fn heavy() -> bool {
 mod models {
     use std::sync::Arc;
 
-    use super::{fence, light, SeqCst};
-    use crate::sync::atomic::Ordering::Relaxed;
+    use super::{heavy, light};
+    use crate::sync::atomic::fence;
+    use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
     use crate::sync::{model, use_heavy_fences, AtomicBool};
 
     /// Each of two threads sets its own flag, fences, and reads the other's.
-    fn one_sees_the_other(heavy_fences: bool) -> bool {
+    fn one_sees_the_other(heavy_fences: bool, other_fence: fn()) -> bool {
         let is_missed = Arc::new(std::sync::atomic::AtomicBool::new(false));
         let result = is_missed.clone();
         model(2, move || {
@@ -50,7 +52,7 @@ mod models {
             let theirs = ours.clone();
             let other = loom::thread::spawn(move || {
                 theirs[1].store(true, Relaxed);
-                fence(SeqCst);
+                other_fence();
                 theirs[0].load(Relaxed)
             });
             ours[0].store(true, Relaxed);
@@ -62,8 +64,9 @@ mod models {
     }
 
     #[test]
-    fn a_light_fence_orders_nothing_without_heavy_fences() {
-        assert!(one_sees_the_other(true));
-        assert!(!one_sees_the_other(false));
+    fn a_light_fence_pairs_only_with_a_heavy_one() {
+        assert!(one_sees_the_other(true, || _ = heavy()));
+        assert!(!one_sees_the_other(true, || fence(SeqCst)));
+        assert!(!one_sees_the_other(false, || _ = heavy()));
     }
 }
