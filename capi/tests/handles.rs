@@ -92,6 +92,15 @@ isolated! {
         assert!(Handle::new(4097).0.is_null() && Handle::new(usize::MAX).0.is_null());
     }
 
+    fn the_environment_sets_a_handles_spin_time() {
+        std::env::set_var("FORKPOOL_SPIN_MICROS", "600000000");
+        support::assert_keeps_spinning(|| {
+            let handle = Handle::new(2);
+            handle.assert_width(2);
+            handle
+        });
+    }
+
     fn threads_start_with_the_first_loop_and_end_with_the_handle() {
         let before = live_threads();
         let handle = Handle::new(3);

@@ -21,11 +21,6 @@ fn on_workers<T: Ord + Send>(pool: &Pool, observe: impl Fn() -> T + Sync) -> Vec
     seen
 }
 
-fn is_asleep(thread: usize) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/self/task/{thread}/status")).unwrap();
-    status.contains("State:\tS")
-}
-
 isolated! {
     fn workers_are_named_and_numbered() {
         assert_eq!(on_workers(&Pool::new(3).unwrap(), thread_name), ["forkpool-1", "forkpool-2"]);
@@ -114,6 +109,24 @@ isolated! {
         pool.over(forkpool::indices(2)).sleep_after().for_each(|_| ());
         wait_until("the worker sleeps", || is_asleep(worker));
         assert_full_width(&pool, 2);
+    }
+
+    fn the_environment_sets_the_spin_time_of_a_pool_that_chooses_none() {
+        let started = |builder: forkpool::PoolBuilder| {
+            let pool = builder.threads(2).build().unwrap();
+            (on_workers(&pool, thread_id)[0], pool)
+        };
+        for endless in ["600000000", " 600000000\r\n", "18446744073709551615"] {
+            std::env::set_var("FORKPOOL_SPIN_MICROS", endless);
+            assert_keeps_spinning(|| started(Pool::builder()));
+        }
+        let (worker, _pool) = started(Pool::builder().spin_time(Duration::from_micros(5)));
+        wait_until("the builder's time is over", || is_asleep(worker));
+        for value in ["0", "", "-1", "600000000 s"] {
+            std::env::set_var("FORKPOOL_SPIN_MICROS", value);
+            let (worker, _pool) = started(Pool::builder());
+            wait_until("the worker sleeps", || is_asleep(worker));
+        }
     }
 
     fn the_global_pool_is_configured_once() {

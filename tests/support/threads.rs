@@ -130,6 +130,21 @@ pub fn blocked_signals() -> Vec<i32> {
     }
 }
 
+pub fn is_asleep(thread: usize) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/self/task/{thread}/status")).unwrap();
+    status.contains("State:\tS")
+}
+
+/// Checks that a thread of the pool that `start` returns is still spinning long after any default time.
+pub fn assert_keeps_spinning<P>(start: impl FnOnce() -> P) {
+    if std::thread::available_parallelism().unwrap().get() == 1 {
+        return super::note_skipped("spinning, which needs two processors");
+    }
+    let (before, _pool) = (thread_ids(), start());
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    assert!(!thread_ids().difference(&before).all(|&it| is_asleep(it)));
+}
+
 /// How many times this process's threads have gone to sleep so far.
 fn sleeps() -> i64 {
     // SAFETY: zeros are a valid usage, and it is writable.

@@ -11,8 +11,11 @@ mod forking;
 mod isolation;
 #[path = "../../../tests/support/random.rs"]
 mod random;
+#[path = "../../../tests/support/threads.rs"]
+mod threads;
 
 pub use forking::{fork, in_child, Child, Ending};
 pub(crate) use isolation::isolated;
-pub use isolation::{run_isolated, wait_until};
+pub use isolation::{note_skipped, run_isolated, wait_until};
 pub use random::Random;
+pub use threads::assert_keeps_spinning;

@@ -80,6 +80,11 @@ fn descend(bytes: usize) {
 }
 
 isolated! {
+    fn the_environment_sets_the_spin_time() {
+        std::env::set_var("FORKPOOL_SPIN_MICROS", "600000000");
+        crate::support::assert_keeps_spinning(|| pool(2));
+    }
+
     fn the_global_pool_has_the_processs_cpus_and_another_its_builders() {
         let all = allowed_cpus();
         let cpus = |_: rayon::BroadcastContext<'_>| allowed_cpus();
