@@ -94,7 +94,7 @@ isolated! {
 
     fn the_environment_sets_a_handles_spin_time() {
         std::env::set_var("FORKPOOL_SPIN_MICROS", "600000000");
-        support::assert_keeps_spinning(|| {
+        support::threads::assert_keeps_spinning(|| {
             let handle = Handle::new(2);
             handle.assert_width(2);
             handle

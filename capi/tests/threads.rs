@@ -6,15 +6,12 @@
 #[path = "../../tests/support/rounding.rs"]
 mod rounding;
 mod support;
-#[allow(dead_code)]
-#[path = "../../tests/support/threads.rs"]
-mod threads;
 
 use std::sync::Mutex;
 
 use support::c::Handle;
+use support::threads::{affinity, bind, blocked_signals};
 use support::{in_child, isolated, wait_until};
-use threads::{affinity, bind, blocked_signals};
 
 /// What `observe` gives on the worker of a handle that has two threads.
 fn on_the_worker<T: Send>(handle: &Handle, observe: impl Fn() -> T + Sync) -> T {

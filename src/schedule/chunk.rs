@@ -168,9 +168,11 @@ mod tests {
     }
 
     #[test]
-    fn a_run_takes_the_run_time_whatever_was_expected_of_the_items() {
+    fn a_run_after_the_probe_takes_the_run_time_whatever_was_expected_of_the_items() {
         for expected in [None, Some(1), Some(100)] {
-            assert_eq!(longest(1000, expected, 100), RUN_TIME as usize / 100);
+            let (runs, _) = runs(1000, expected, |_| 100);
+            assert!(runs[0] + runs[1] <= 1000 / 8, "{runs:?}");
+            assert_eq!(runs[2..].iter().max(), Some(&(RUN_TIME as usize / 100)));
         }
     }
 

@@ -12,10 +12,9 @@ mod isolation;
 #[path = "../../../tests/support/random.rs"]
 mod random;
 #[path = "../../../tests/support/threads.rs"]
-mod threads;
+pub mod threads;
 
 pub use forking::{fork, in_child, Child, Ending};
 pub(crate) use isolation::isolated;
 pub use isolation::{note_skipped, run_isolated, wait_until};
 pub use random::Random;
-pub use threads::assert_keeps_spinning;
