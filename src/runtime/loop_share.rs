@@ -127,13 +127,7 @@ impl<'a> LoopShare<'a> {
         };
         // SAFETY: this thread holds an item until the report, so the job's frame is alive until then.
         match unsafe { FrameRef::from_raw(job.frame) }.map(FrameRef::header) {
-            Some(frame) => {
-                // A cap on a partitioned loop has room for the whole team.
-                if let Some(cap) = frame.env.cap {
-                    cap.admit(member.key());
-                }
-                Context::run_in_frame(member, frame, !job.nests, &mut work);
-            }
+            Some(frame) => Context::run_in_frame(member, frame, !job.nests, &mut work),
             None => work(),
         }
         self.slot.completion.report(self.index, self.held, caller);

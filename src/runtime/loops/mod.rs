@@ -29,26 +29,17 @@ pub(crate) fn run_as_caller(
     request: &LoopRequest<'_>,
     outer: Context<'_>,
 ) -> LoopResult {
-    // Any worker may join a partitioned loop. Its width holds it to a cap of its own, but neither the
-    // tasks that it starts nor the other calls under an enclosing cap.
-    let is_capped = outer.env.cap.is_some()
-        || request.nests && outer.thread_limit() < caller.member.team.size();
     if request.nests {
-        caller.with_tasks(outer, |context| {
-            choose_form(caller, request, context, is_capped)
-        })
+        caller.with_tasks(outer, |context| choose_form(caller, request, context))
     } else {
-        choose_form(caller, request, outer, is_capped)
+        choose_form(caller, request, outer)
     }
 }
 
 #[inline]
-fn choose_form(
-    caller: &Caller<'_>,
-    request: &LoopRequest<'_>,
-    context: Context<'_>,
-    is_capped: bool,
-) -> LoopResult {
+fn choose_form(caller: &Caller<'_>, request: &LoopRequest<'_>, context: Context<'_>) -> LoopResult {
+    // Any worker may join a partitioned loop, so one that shares a cap with other calls is a frame.
+    let is_capped = context.env.cap.is_some();
     let LoopRequest { items, width, .. } = *request;
     let most = width.min(caller.member.team.config.cores);
     // Workers hear of a wish to sleep only from a descriptor.
