@@ -10,8 +10,10 @@ const MOST_FAILURES: usize = 20;
 /// What the program printed if it ended well, or else how it failed.
 fn outcome(executable: &str, seed: u64) -> Result<String, String> {
     let mut command = Command::new(executable);
+    let switch = u8::from(generate(seed).waiters_take_jobs);
     command
         .args(["run", &seed.to_string()])
+        .env("FORKPOOL_WAITERS_TAKE_JOBS", switch.to_string())
         .stderr(Stdio::inherit());
     let output = command.output().expect("the executable should start");
     let text = String::from_utf8_lossy(&output.stdout).trim().to_owned();

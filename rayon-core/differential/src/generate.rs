@@ -5,39 +5,48 @@
 //!
 //! - Where no task blocks, a thread in `yield_local` finds its job in its own queue, and every other
 //!   wait takes any job of its pool.
-//! - Where tasks block, fewer of them than the pool has threads block or call `yield_local`. Such a
-//!   pool gets no broadcast, which needs every thread.
+//! - In a round where a pool's tasks block, fewer of them than it has threads block or call
+//!   `yield_local`. It gets no broadcast in that round, since a broadcast needs every thread.
 //!
-//! Tasks block only in pools whose threads can be replaced. The others are a documented exception.
+//! A round that could meet one of our core's documented exceptions is drawn again.
 
 use fastrand::Rng;
 
+use crate::exceptions::Demand;
 use crate::program::{Loop, Node, Op, Pool, PoolId, PoolKind, Program, Queue, Step, Wait, GLOBAL};
 
 pub fn generate(seed: u64) -> Program {
     let mut random = Rng::with_seed(seed);
     let fork_join_only = random.u8(..8) == 0;
-    let pools = if fork_join_only {
-        let threads = thread_count(&mut random);
-        vec![Pool {
-            threads,
-            kind: PoolKind::Plain,
-            gathers: true,
-        }]
-    } else {
-        Vec::from_iter((0..random.usize(1..=3)).map(|_| pool(&mut random)))
+    let waiters_take_jobs = random.u8(..5) == 0;
+    let pool_count = random.usize(1..=if fork_join_only { 1 } else { 3 });
+    let pool = |_| {
+        use PoolKind::*;
+        let kinds = [Plain, Plain, Plain, Plain, SetUpByBroadcast, SetUpByHandler];
+        let kind = pick(&mut random, &kinds);
+        Pool {
+            threads: thread_count(&mut random),
+            kind,
+            // A first broadcast misses the thread-locals of a spare thread, so there must be none.
+            gathers: kind != Plain || fork_join_only || waiters_take_jobs,
+        }
     };
+    let pools = Vec::from_iter((0..pool_count).map(pool));
     let size = 2 << random.u8(..7);
     let mut generator = Generator {
         random,
+        has_spares: Vec::from_iter(pools.iter().map(|pool| pool.kind == PoolKind::Plain)),
         pools,
         fork_join_only,
-        may_block: Vec::new(),
+        waiters_take_jobs,
+        blocks: Vec::new(),
+        demands: Vec::new(),
     };
     let rounds = generator.random.usize(1..=3);
     let children = Vec::from_iter((0..rounds).map(|_| generator.round(size)));
     Program {
         pools: generator.pools,
+        waiters_take_jobs,
         root: Node {
             op: Op::Sequence,
             children,
@@ -49,27 +58,6 @@ pub fn generate(seed: u64) -> Program {
 fn thread_count(random: &mut Rng) -> usize {
     let most = pick(random, &[2, 3, 4, 16]);
     random.usize(1..=most)
-}
-
-fn pool(random: &mut Rng) -> Pool {
-    use PoolKind::*;
-    let kind = pick(
-        random,
-        &[
-            Blocking,
-            Blocking,
-            Blocking,
-            Plain,
-            SetUpByBroadcast,
-            SetUpByHandler,
-        ],
-    );
-    let gathers = matches!(kind, SetUpByBroadcast | SetUpByHandler);
-    Pool {
-        threads: thread_count(random),
-        kind,
-        gathers,
-    }
 }
 
 fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -85,6 +73,8 @@ struct Place {
     in_scope: bool,
     /// Whether it is under a broadcast, and so runs more than once.
     repeated: bool,
+    /// Whether a task waits for it by other means than rayon's own waits.
+    awaited: bool,
 }
 
 impl Place {
@@ -112,18 +102,34 @@ struct Generator {
     pools: Vec<Pool>,
     /// One caller, and nothing but joins, loops and scopes, before the program's first broadcast.
     fork_join_only: bool,
-    /// For each pool, how many more of this round's tasks may keep their thread from taking jobs.
-    may_block: Vec<usize>,
+    waiters_take_jobs: bool,
+    /// For each pool: whether our core may still give it spare threads.
+    has_spares: Vec<bool>,
+    /// For each pool: whether its tasks may block in this round, or else may broadcast.
+    blocks: Vec<bool>,
+    demands: Vec<Demand>,
 }
 
 impl Generator {
     fn round(&mut self, size: usize) -> Node {
-        self.may_block = Vec::from_iter(self.pools.iter().map(|pool| pool.threads - 1));
-        let most = if self.fork_join_only { 1 } else { 4 };
-        let callers = self.random.usize(1..=most);
-        Node {
-            op: Op::Callers,
-            children: self.nodes(callers, size, Place::default()),
+        loop {
+            self.blocks = Vec::from_iter(self.pools.iter().map(|_| self.random.u8(..3) > 0));
+            self.demands = vec![Demand::default(); self.pools.len()];
+            let most = if self.fork_join_only { 1 } else { 4 };
+            let callers = self.random.usize(1..=most);
+            let children = self.nodes(callers, size, Place::default());
+            let is_exception = |(id, demand): (PoolId, &Demand)| {
+                demand.may_hang(self.pools[id].threads, self.has_spares[id])
+            };
+            if self.waiters_take_jobs || !self.demands.iter().enumerate().any(is_exception) {
+                for (has_spares, demand) in self.has_spares.iter_mut().zip(&self.demands) {
+                    *has_spares &= !demand.broadcasts;
+                }
+                return Node {
+                    op: Op::Callers,
+                    children,
+                };
+            }
         }
     }
 
@@ -141,6 +147,12 @@ impl Generator {
         }
         loop {
             if let Some(node) = self.try_branch(size - 1, place) {
+                let pool = match node.op {
+                    Op::Scope { pool, .. } | Op::Broadcast { pool } => pool,
+                    _ => None,
+                };
+                let pool = pool.or(place.pool).unwrap_or(GLOBAL);
+                self.demands[pool].add(&node, place.awaited);
                 return node;
             }
         }
@@ -200,6 +212,7 @@ impl Generator {
             22 if self.allow(Wait::Block, place) => {
                 let outside = Place {
                     repeated: place.repeated,
+                    awaited: place.awaited || place.pool.is_some(),
                     ..Place::default()
                 };
                 (Op::Callers, self.nodes(few, size, outside))
@@ -224,7 +237,9 @@ impl Generator {
     }
 
     fn scope(&mut self, pool: Option<PoolId>, size: usize, place: Place) -> Node {
-        let (fifo, in_place) = (self.random.bool(), self.random.bool());
+        // A task that is spawned from outside the pool is a job, which a spare thread may take.
+        let may_be_in_place = place.pool.is_some() || !self.fork_join_only;
+        let (fifo, in_place) = (self.random.bool(), self.random.bool() && may_be_in_place);
         let inside = Place {
             in_scope: true,
             ..place.of_job_in(pool)
@@ -254,7 +269,7 @@ impl Generator {
     }
 
     fn awaited_job(&mut self, pool: Option<PoolId>, size: usize, place: Place) -> Option<Node> {
-        let (queue, job_place) = if place.in_scope && self.random.bool() {
+        let (queue, mut job_place) = if place.in_scope && self.random.bool() {
             (Queue::EnclosingScope, place)
         } else {
             (
@@ -270,6 +285,7 @@ impl Generator {
         if wait == Wait::YieldLocal && job_place.pool != place.pool || !self.allow(wait, place) {
             return None;
         }
+        job_place.awaited |= place.pool.is_some();
         let meanwhile = pick(&mut self.random, &[0, 0, size / 2]);
         let mut children = vec![self.node(size - meanwhile, job_place)];
         if meanwhile > 0 {
@@ -286,17 +302,17 @@ impl Generator {
         let Some(pool) = place.pool else {
             return wait == Wait::Block;
         };
-        if wait == Wait::YieldNow || self.pools[pool].kind != PoolKind::Blocking {
+        if wait == Wait::YieldNow || !self.blocks[pool] {
             return wait != Wait::Block;
         }
-        let allowed = !place.repeated && self.may_block[pool] > 0;
-        self.may_block[pool] -= usize::from(allowed);
+        let blocked = &mut self.demands[pool].blocked;
+        let allowed = !place.repeated && *blocked + 1 < self.pools[pool].threads;
+        *blocked += usize::from(allowed);
         allowed
     }
 
     fn broadcast_body(&mut self, size: usize, place: Place) -> Option<Vec<Node>> {
-        let pool = self.pools[place.pool?];
-        let allowed = pool.kind != PoolKind::Blocking && !place.repeated && size < 8;
+        let allowed = !self.blocks[place.pool?] && !place.repeated && size < 8;
         allowed.then(|| {
             self.nodes(
                 1,

@@ -1,6 +1,7 @@
 //! The differential test. `run` builds this program on each core, and starts it as `compare`.
 
 mod compare;
+mod exceptions;
 mod generate;
 mod interpret;
 mod order;

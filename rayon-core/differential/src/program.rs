@@ -8,6 +8,8 @@ pub const GLOBAL: PoolId = 0;
 
 pub struct Program {
     pub pools: Vec<Pool>,
+    /// Whether it runs with our core's switch of that name.
+    pub waiters_take_jobs: bool,
     pub root: Node,
 }
 
@@ -21,9 +23,6 @@ pub struct Pool {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PoolKind {
-    /// Its tasks may block, and it gets no broadcast.
-    Blocking,
-    /// It may get broadcasts at any time. As in the next two, its tasks wait only by yielding.
     Plain,
     /// A first broadcast sets a thread-local, which every leaf reads.
     SetUpByBroadcast,
@@ -131,6 +130,7 @@ impl fmt::Display for Program {
                 if id == GLOBAL { " (global)" } else { "" }
             )?;
         }
+        writeln!(f, "waiters take jobs: {}", self.waiters_take_jobs)?;
         self.root.write_outline(f, 0)
     }
 }
