@@ -1,6 +1,7 @@
-//! The invoker beside a bare socket or spawn, `procspawn`, and Python's `ProcessPoolExecutor`.
+//! The invoker beside the last release, a bare socket or spawn, `procspawn`, and Python's
+//! `ProcessPoolExecutor`.
 //!
-//! Usage: `cargo run --release --manifest-path benches/processes/Cargo.toml --bin invoker [ROW...]`
+//! Usage: `benches/processes/run invoker [ROW...]`
 
 mod peers;
 
@@ -10,18 +11,19 @@ use std::process::{ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use forkpool::invoke::{CallError, Invoker};
+use forkpool_process_benches::{is_twin, run, table, Contender, Row};
 use peers::{this_program, BareSocket, Python};
 use serde_bytes::ByteBuf;
 
-const ROWS: [(&str, fn()); 8] = [
-    ("warm", warm),
-    ("paced", paced),
-    ("cold", || cold(0)),
-    ("cold-4g", || cold(4 << 30)),
-    ("reply", reply),
-    ("request", request),
-    ("timeout", timeout),
-    ("orphan", orphan),
+const ROWS: [Row; 8] = [
+    Row::Timed("warm", warm),
+    Row::Timed("paced", paced),
+    Row::Timed("cold", || cold(0)),
+    Row::Timed("cold-4g", || cold(4 << 30)),
+    Row::Timed("reply", reply),
+    Row::Timed("request", request),
+    Row::Timed("timeout", timeout),
+    Row::Timed("orphan", orphan),
 ];
 const AMPLE: Duration = Duration::from_secs(60);
 const EXIT_ROLE: &str = "--exit";
@@ -63,28 +65,15 @@ fn spin_for_ever<T>((): ()) -> T {
     }
 }
 
-/// A name, and what takes one sample.
-type Contender<'a> = (&'a str, &'a mut dyn FnMut() -> Duration);
+/// A name, and what times one sample.
+type Timer<'a> = (&'a str, &'a mut dyn FnMut() -> Duration);
 
-/// Samples the contenders in turn, in a rotating order, and prints each beside the first.
-fn compare(title: &str, rounds: usize, contenders: &mut [Contender<'_>]) {
-    let count = contenders.len();
-    let mut samples = vec![Vec::new(); count];
-    // The first round only warms up.
-    for round in 0..=rounds {
-        for index in (0..count).map(|index| (index + round) % count) {
-            let sample = contenders[index].1();
-            samples[index].extend((round > 0).then_some(sample));
-        }
-    }
-    samples.iter_mut().for_each(|each| each.sort());
-    println!("\n{title}, {rounds} rounds\n");
-    println!("| | median | least | most | first / this |\n|---|---|---|---|---|");
-    for ((name, _), each) in contenders.iter().zip(&samples) {
-        let (median, least, most) = (each[rounds / 2], each[0], each[rounds - 1]);
-        let ratio = samples[0][rounds / 2].as_secs_f64() / median.as_secs_f64();
-        println!("| {name} | {median:.2?} | {least:.2?} | {most:.2?} | {ratio:.2} |");
-    }
+fn compare(title: &str, rounds: usize, timers: &mut [Timer<'_>]) {
+    let contenders = timers.iter_mut().map(|(name, time)| -> Contender<'_> {
+        (name.to_string(), Box::new(|| time().as_secs_f64()))
+    });
+    let show = |seconds| format!("{:.2?}", Duration::from_secs_f64(seconds));
+    table(title, rounds, show, contenders.collect());
 }
 
 /// The mean time of `action`, with the dropping of what it returns.
@@ -140,7 +129,9 @@ fn paced() {
 
 fn cold(resident: usize) {
     let mut python = Python::start();
-    python.time("ballast", 1, resident);
+    if !is_twin() {
+        python.time("ballast", 1, resident);
+    }
     let ballast = black_box(vec![1_u8; resident]);
     let title = format!(
         "Start, one empty call and the end, with {} GiB resident",
@@ -246,7 +237,7 @@ fn timeout() {
     );
     compare(
         "From a deadline to the return, with a worker of 1 GiB killed",
-        7,
+        5,
         &mut [
             ("forkpool", &mut || ours(1 << 30, false)),
             ("forkpool, waiting for the reaping", &mut || {
@@ -283,8 +274,7 @@ fn orphan() {
 }
 
 fn main() -> ExitCode {
-    let wanted: Vec<String> = std::env::args().skip(1).collect();
-    match wanted.first().map(String::as_str) {
+    match std::env::args().nth(1).as_deref() {
         Some(EXIT_ROLE) => {}
         Some(BareSocket::ROLE) => BareSocket::serve(),
         Some(PARENT_ROLE) => drop(Invoker::new().call(spin, &true, None)),
@@ -292,19 +282,7 @@ fn main() -> ExitCode {
             // SAFETY: every function that it spawns is in this program. This is its quickest mode.
             unsafe { procspawn::assert_spawn_is_safe() };
             procspawn::init();
-            let names = ROWS.map(|(name, _)| name);
-            if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
-                eprintln!(
-                    "there is no row {unknown:?}; the rows are {}",
-                    names.join(", ")
-                );
-                return ExitCode::FAILURE;
-            }
-            for (name, run) in ROWS {
-                if wanted.is_empty() || wanted.iter().any(|each| each == name) {
-                    run();
-                }
-            }
+            return run(&ROWS);
         }
     }
     ExitCode::SUCCESS

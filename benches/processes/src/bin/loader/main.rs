@@ -1,6 +1,6 @@
-//! The loader beside PyTorch's `DataLoader`, and its memory over time.
+//! The loader beside the last release and PyTorch's `DataLoader`, and its memory over time.
 //!
-//! Usage: `cargo run --release --manifest-path benches/processes/Cargo.toml --bin loader [ROW...]`
+//! Usage: `benches/processes/run loader [ROW...]`
 
 mod peers;
 mod training;
@@ -9,21 +9,21 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use forkpool::loader::{Array, ArrayMut, Dataset, DatasetError, DatasetFn, Loader, SharedMemory};
+use forkpool_process_benches::{run, table, Contender, Row};
 use peers::Peer;
 
-const ROWS: [(&str, fn()); 7] = [
-    ("tiny", || beside_torch(TINY, 50_000, 1000)),
-    ("medium", || beside_torch(MEDIUM, 10_000, 500)),
-    ("images", images),
-    ("modes", modes),
-    ("memory", memory),
-    ("busy", training::busy),
-    ("argument", training::argument),
+const ROWS: [Row; 7] = [
+    Row::Timed("tiny", || beside_torch(TINY, 10_000, 500)),
+    Row::Timed("medium", || beside_torch(MEDIUM, 4000, 250)),
+    Row::Timed("images", images),
+    Row::Timed("modes", modes),
+    Row::Sized("memory", memory),
+    Row::Timed("busy", training::busy),
+    Row::Sized("argument", training::argument),
 ];
 const WORKERS: usize = 2;
 /// The batches of each epoch that are not timed: they hold the start of the workers.
 const WARM_UP: usize = 8;
-const ROUNDS: usize = 7;
 
 /// A batch is `size` samples. Sample `i` is `values` copies of `i`, as `f32`.
 #[derive(Clone, Copy)]
@@ -100,71 +100,35 @@ fn rate(function: Function, mode: SharedMemory, shape: Shape, batches: usize) ->
     batches as f64 / (now - started).as_secs_f64()
 }
 
-/// A name, and what measures one rate.
-type Contender = (String, Box<dyn FnMut() -> f64>);
-
 fn ours(
     name: &str,
     function: Function,
     mode: SharedMemory,
     shape: Shape,
     batches: usize,
-) -> Contender {
+) -> Contender<'static> {
     (
         format!("forkpool, {name}"),
         Box::new(move || rate(function, mode, shape, batches)),
     )
 }
 
-fn torch(shape: Shape, batches: usize) -> Option<Contender> {
-    let Some((mut peer, version)) = Peer::torch(include_str!("peer.py")) else {
-        eprintln!("PyTorch is left out: install Debian's python3-torch, or set PYTHON");
-        return None;
-    };
+fn torch(shape: Shape, batches: usize) -> Option<Contender<'static>> {
+    let (mut peer, version) = Peer::torch(include_str!("peer.py"))?;
     Some((
         format!("PyTorch {version}"),
         Box::new(move || peer.ask(shape, batches).rate()),
     ))
 }
 
-/// Measures the contenders in turn, starting each round with the next, and sorts each one's figures.
-fn interleave(
-    contenders: impl IntoIterator<Item = Contender>,
-    rounds: usize,
-) -> Vec<(String, Vec<f64>)> {
-    let mut rows: Vec<_> = contenders
-        .into_iter()
-        .map(|each| (each, Vec::new()))
-        .collect();
-    for round in 0..rounds {
-        let split = round % rows.len();
-        let (late, early) = rows.split_at_mut(split);
-        for ((_, measure), figures) in early.iter_mut().chain(late) {
-            figures.push(measure());
-        }
-    }
-    let sorted = |((name, _), mut figures): (Contender, Vec<f64>)| {
-        figures.sort_by(f64::total_cmp);
-        (name, figures)
-    };
-    rows.into_iter().map(sorted).collect()
+fn rates(shape: Shape, rounds: usize, contenders: impl IntoIterator<Item = Contender<'static>>) {
+    let Shape { size, values } = shape;
+    let title = format!("Batches of {size} × {values} f32 a second, {WORKERS} workers");
+    let contenders = contenders.into_iter().collect();
+    table(&title, rounds, |rate| format!("{rate:.0}"), contenders);
 }
 
-fn table(shape: Shape, contenders: impl IntoIterator<Item = Contender>) {
-    let rows = interleave(contenders, ROUNDS);
-    println!(
-        "\nBatches of {} × {} f32 a second, {WORKERS} workers\n",
-        shape.size, shape.values
-    );
-    println!("| | median | least | most | ÷ first |\n|---|---|---|---|---|");
-    for (name, rates) in &rows {
-        let [median, least, most] = [ROUNDS / 2, 0, ROUNDS - 1].map(|rank| rates[rank]);
-        let ratio = median / rows[0].1[ROUNDS / 2];
-        println!("| {name} | {median:.0} | {least:.0} | {most:.0} | {ratio:.2} |");
-    }
-}
-
-fn each_way(shape: Shape, batches: usize) -> [Contender; 3] {
+fn each_way(shape: Shape, batches: usize) -> [Contender<'static>; 3] {
     [
         ours("stacked", stacked, SharedMemory::Reused, shape, batches),
         ours("collated", collated, SharedMemory::Reused, shape, batches),
@@ -173,8 +137,9 @@ fn each_way(shape: Shape, batches: usize) -> [Contender; 3] {
 }
 
 fn beside_torch(shape: Shape, batches: usize, their_batches: usize) {
-    table(
+    rates(
         shape,
+        15,
         torch(shape, their_batches)
             .into_iter()
             .chain(each_way(shape, batches)),
@@ -186,16 +151,17 @@ fn images() {
     let filling = move || {
         let asked: Vec<_> = fillers
             .iter_mut()
-            .map(|peer| peer.ask(IMAGES, 200))
+            .map(|peer| peer.ask(IMAGES, 60))
             .collect();
         asked.into_iter().map(Peer::rate).sum()
     };
     let filling: Contender = ("only filling buffers".into(), Box::new(filling));
-    table(
+    rates(
         IMAGES,
-        torch(IMAGES, 30)
+        7,
+        torch(IMAGES, 20)
             .into_iter()
-            .chain(each_way(IMAGES, 200))
+            .chain(each_way(IMAGES, 60))
             .chain([filling]),
     );
 }
@@ -203,12 +169,13 @@ fn images() {
 fn modes() {
     use SharedMemory::{Off, Reused, Sealed};
     let modes = [
-        ("reused", Reused, 200),
-        ("sealed", Sealed, 30),
-        ("off", Off, 20),
+        ("reused", Reused, 60),
+        ("sealed", Sealed, 16),
+        ("off", Off, 12),
     ];
-    table(
+    rates(
         IMAGES,
+        5,
         modes.map(|(name, mode, batches)| ours(name, in_place, mode, IMAGES, batches)),
     );
 }
@@ -257,21 +224,9 @@ fn memory() {
 }
 
 fn main() -> ExitCode {
-    let names: Vec<String> = std::env::args().skip(1).collect();
-    let known = ROWS.map(|(name, _)| name);
-    if names == [peers::FILL_ROLE] {
+    if std::env::args().nth(1).as_deref() == Some(peers::FILL_ROLE) {
         peers::serve_as_filler();
-    } else if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
-        eprintln!(
-            "there is no row {name:?}; the rows are {}",
-            known.join(", ")
-        );
-        return ExitCode::from(2);
-    } else {
-        let is_wanted = |name: &str| names.is_empty() || names.iter().any(|each| each == name);
-        ROWS.iter()
-            .filter(|(name, _)| is_wanted(name))
-            .for_each(|(_, row)| row());
+        return ExitCode::SUCCESS;
     }
-    ExitCode::SUCCESS
+    run(&ROWS)
 }

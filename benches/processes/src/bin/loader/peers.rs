@@ -28,11 +28,19 @@ impl Peer {
 
     /// Runs `script`, and gives PyTorch's version too. `PYTHON` names the interpreter, by default Debian's.
     pub fn torch(script: &str) -> Option<(Self, String)> {
+        if forkpool_process_benches::is_twin() {
+            return None;
+        }
         let python = std::env::var_os("PYTHON").unwrap_or("/usr/bin/python3".into());
         let numbers = [WORKERS, WARM_UP].map(|number| number.to_string());
-        let mut peer = Self::start(Command::new(python).args(["-c", script]).args(numbers))?;
-        let version = peer.line();
-        (!version.is_empty()).then_some((peer, version))
+        let peer = Self::start(Command::new(python).args(["-c", script]).args(numbers));
+        let found = peer
+            .map(|mut peer| (peer.line(), peer))
+            .filter(|(version, _)| !version.is_empty());
+        if found.is_none() {
+            eprintln!("PyTorch is left out: install Debian's python3-torch, or set PYTHON");
+        }
+        found.map(|(version, peer)| (peer, version))
     }
 
     pub fn filler() -> Self {

@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use forkpool::loader::{Array, ArrayMut, Dataset, DatasetError, Loader, Position};
+use forkpool_process_benches::{table, Contender};
 
 use crate::peers::Peer;
 use crate::{footprint, MEDIUM, WORKERS};
@@ -13,7 +14,7 @@ const EPOCHS: u64 = 3;
 const BATCHES: usize = 20;
 /// What a sample costs, besides its warning. It is slept, as if a file were read.
 const SAMPLE_TIME: Duration = Duration::from_micros(300);
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const TABLE_SIZE: usize = 1 << 30;
 const TABLE_WORKERS: usize = 8;
 
@@ -105,13 +106,19 @@ pub fn busy() {
     let logger = NullLogger(std::fs::File::create("/dev/null").unwrap());
     log::set_logger(Box::leak(Box::new(logger))).unwrap();
     log::set_max_level(log::LevelFilter::Warn);
-    let mut rows: Vec<crate::Contender> = vec![
+    let mut rows: Vec<Contender<'_>> = vec![
         (
-            "`into_batches`, persistent".into(),
+            "forkpool, `into_batches`, persistent".into(),
             Box::new(|| ours(true, true)),
         ),
-        ("`into_batches`".into(), Box::new(|| ours(false, true))),
-        ("`epoch`, persistent".into(), Box::new(|| ours(true, false))),
+        (
+            "forkpool, `into_batches`".into(),
+            Box::new(|| ours(false, true)),
+        ),
+        (
+            "forkpool, `epoch`, persistent".into(),
+            Box::new(|| ours(true, false)),
+        ),
     ];
     if let Some((mut peer, version)) = Peer::torch(include_str!("peer_training.py")) {
         let (step, sample) = (STEP.as_micros(), SAMPLE_TIME.as_micros());
@@ -125,12 +132,8 @@ pub fn busy() {
             (format!("PyTorch {version}, persistent"), Box::new(measure)),
         );
     }
-    println!("\nPer cent of its time that a consumer waits, at {STEP:?} a batch\n");
-    println!("| | median | least | most |\n|---|---|---|---|");
-    for (name, shares) in crate::interleave(rows, ROUNDS) {
-        let [median, least, most] = [ROUNDS / 2, 0, ROUNDS - 1].map(|rank| shares[rank]);
-        println!("| {name} | {median:.2} | {least:.2} | {most:.2} |");
-    }
+    let title = format!("Per cent of its time that a consumer waits, at {STEP:?} a batch");
+    table(&title, ROUNDS, |share| format!("{share:.2}"), rows);
     log::set_max_level(log::LevelFilter::Off);
 }
 
