@@ -37,6 +37,27 @@ def test_a_rank_resumes_from_its_position(python):
     """)
 
 
+def test_a_checkpoint_resumes_on_other_ranks_or_says_why_not(python):
+    result = python("""
+        import kernels
+        seen = []
+        for rank in range(2):
+            loader = kernels.picture_loader(48, 4, shard=(rank, 2))
+            seen += next(loader)[1]
+        text = loader.checkpoint
+        for rank in range(4):
+            for _, indices in kernels.picture_loader(48, 3, shard=(rank, 4), position=text):
+                seen += indices
+        assert sorted(seen) == list(range(48))
+        for length, position in (49, text), (48, text[:-1]):
+            try:
+                next(kernels.picture_loader(length, 4, position=position))
+            except (RuntimeError, ValueError) as error:
+                print(error)
+    """)
+    assert "length was 48 and is now 49" in result.stdout and "cut short" in result.stdout
+
+
 def test_ctrl_c_ends_a_wait_and_loses_no_batch(python):
     result = python("""
         import kernels

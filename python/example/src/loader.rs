@@ -69,17 +69,31 @@ impl Pixels {
 #[pyclass]
 pub struct PictureLoader(Mutex<Batches<Batch>>);
 
-/// Starts a loader at `position`, an epoch and a batch.
+/// Where a loader starts.
+#[derive(FromPyObject)]
+pub enum Start {
+    /// Resuming from it loses no sample, or raises.
+    Checkpoint(String),
+    /// An epoch and a batch, which nothing checks.
+    Bare(u64, usize),
+}
+
+/// Starts a loader at `position`: another's `checkpoint`, or an epoch and a batch.
 #[pyfunction(pass_module)]
-#[pyo3(signature = (len, batch_size, *, shard = (0, 1), position = (0, 0), delay = Duration::ZERO))]
+#[pyo3(signature = (len, batch_size, *, shard = (0, 1), position = Start::Bare(0, 0), delay = Duration::ZERO))]
 pub fn picture_loader(
     module: &Bound<'_, PyModule>,
     len: usize,
     batch_size: usize,
     shard: (usize, usize),
-    position: (u64, usize),
+    position: Start,
     delay: Duration,
 ) -> PyResult<PictureLoader> {
+    let position = match position {
+        Start::Checkpoint(text) => text.parse::<Position>(),
+        Start::Bare(epoch, batch) => Ok(Position::new(epoch, batch)),
+    };
+    let position = position.map_err(|error| PyValueError::new_err(error.to_string()))?;
     let builder = Loader::builder(pictures, &(len, delay))
         .launcher(crate::worker::launcher(module)?)
         .batch_size(batch_size)
@@ -89,7 +103,7 @@ pub fn picture_loader(
         .persistent_workers(true);
     let loader = (module.py().detach(|| builder.build()))
         .map_err(|error| PyValueError::new_err(error.to_string()))?;
-    let batches = loader.into_batches(Position::new(position.0, position.1), u64::MAX);
+    let batches = loader.into_batches(position, u64::MAX);
     Ok(PictureLoader(Mutex::new(batches)))
 }
 
@@ -100,6 +114,12 @@ impl PictureLoader {
     fn position(&mut self) -> (u64, usize) {
         let position = self.batches().checkpoint();
         (position.epoch(), position.batch())
+    }
+
+    /// The text to store beside the model. It also holds for other ranks and batch sizes.
+    #[getter]
+    fn checkpoint(&mut self) -> String {
+        self.batches().checkpoint().to_string()
     }
 
     fn __len__(&mut self) -> usize {
