@@ -44,6 +44,22 @@ def test_a_libgomp_that_a_pause_would_break_is_named_instead(library, python, co
     assert result.stderr.count("cannot be paused") == result.stderr.count("ForkWarning") == 1
 
 
+def test_a_fork_does_not_reuse_a_team_that_libgomp_has_freed_too_early(library, python):
+    source = f"{TEAM} int x; void tasks(void) {{\n{CONSTRUCTS['taskloop']}\n}}"
+    library("libtasks.so", source, "-fopenmp")
+    # On one core, the workers that a region's end has woken are still waiting at the fork.
+    program = """
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        tasks = ctypes.CDLL("./libtasks.so")
+        tasks.tasks()
+        signal.alarm(60)
+        for _ in range(100):
+            assert tasks.team(None) == 4
+            in_child(threads)
+    """
+    python(PROTECT, program, OMP_WAIT_POLICY="passive")
+
+
 def test_a_constructor_may_fork(library, python):
     constructor = """
         #include <unistd.h>

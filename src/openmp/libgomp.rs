@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use super::unpausable::{Cause, Unpausable};
 use crate::fork::chain::{Chain, Linked};
-use crate::sys::gomp::{is_pausable_copy_global, Gomp};
+use crate::sys::gomp::{await_runnable_threads, is_pausable_copy_global, Gomp};
 use crate::sys::identity::is_main_thread;
 use crate::sys::library::{file_name, mapped_code_size, mapped_files};
 
@@ -40,12 +40,18 @@ pub(super) fn known() -> impl Iterator<Item = &'static Libgomp> {
 
 /// Adds the copies that were loaded since the last search. Threads that race may add one twice,
 /// which only pauses it twice.
+///
+/// Call it before allocating: it first lets workers leave any team that libgomp has freed too early.
 pub(super) fn find_new() -> io::Result<()> {
     // A search takes milliseconds in a large process, so it is skipped until more code is mapped.
     static SEARCHED_AT: AtomicUsize = AtomicUsize::new(0);
     let code_size = mapped_code_size();
     // Acquire: pairs with the store below, so that what that search found is seen.
-    if code_size == Some(SEARCHED_AT.load(Acquire)) {
+    let are_all_known = code_size == Some(SEARCHED_AT.load(Acquire));
+    if !are_all_known || known().any(|copy| copy.gomp.has_team_outside_region()) {
+        await_runnable_threads();
+    }
+    if are_all_known {
         return Ok(());
     }
     for path in mapped_files(&["libgomp"])? {

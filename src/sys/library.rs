@@ -88,12 +88,17 @@ pub(crate) fn mapped_files(prefixes: &[&str]) -> std::io::Result<Vec<std::ffi::C
 }
 
 /// The KiB of shared libraries' code that are mapped, which changes when one is loaded. Some
-/// sandboxes do not tell.
+/// sandboxes do not tell. It does not allocate.
 #[cfg(target_os = "linux")]
 pub(crate) fn mapped_code_size() -> Option<usize> {
-    let status = std::fs::read("/proc/thread-self/status").ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let size = status.split_once("\nVmLib:")?.1.split_whitespace().next()?;
+    use std::io::Read;
+
+    let mut status = [0; 2048];
+    let mut file = std::fs::File::open("/proc/thread-self/status").ok()?;
+    let len = file.read(&mut status).ok()?;
+    let mut lines = status[..len].split(|&byte| byte == b'\n');
+    let size = lines.find_map(|line| line.strip_prefix(b"VmLib:")?.strip_suffix(b" kB"))?;
+    let size = std::str::from_utf8(size).ok()?.trim_start();
     size.parse().ok().filter(|&size| size != 0)
 }
 

@@ -3,12 +3,14 @@
 #[cfg(target_env = "gnu")]
 mod detach;
 mod record;
+mod runnable;
 
 use std::ffi::{c_int, c_uint, c_void, CStr, CString};
 use std::mem::ManuallyDrop;
 
 use super::library::{file_name, Library};
 use record::ThreadRecord;
+pub(crate) use runnable::await_runnable_threads;
 
 type Getter = unsafe extern "C" fn() -> c_int;
 type Body<'a> = &'a (dyn Fn() + Sync);
