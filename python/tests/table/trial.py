@@ -62,7 +62,8 @@ def main(name, mode):
         signal.alarm(patience + 2)
         get()()
         child[0] = working_threads(get(), parent)
-        signal.alarm(patience)
+        # No row is expected to hang here, and torch takes over a second to shut down.
+        signal.alarm(60)
         return get
     code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     report = {
