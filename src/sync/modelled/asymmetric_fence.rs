@@ -6,9 +6,12 @@
 use std::cell::Cell;
 
 use super::atomic::{AtomicUsize, Ordering::AcqRel};
-use super::per_process;
 
 std::thread_local!(static IS_AVAILABLE: Cell<bool> = const { Cell::new(true) });
+
+loom::lazy_static! {
+    static ref WORD: AtomicUsize = AtomicUsize::new(0);
+}
 
 /// Says whether the system has heavy fences, for the rest of this execution. Call it before building
 /// anything that asks.
@@ -28,8 +31,7 @@ pub(crate) fn light() {
 
 pub(crate) fn heavy() -> bool {
     if is_available() {
-        let word: &AtomicUsize = per_process!(AtomicUsize = AtomicUsize::new(0));
-        word.fetch_add(1, AcqRel);
+        WORD.fetch_add(1, AcqRel);
     }
     is_available()
 }
