@@ -149,10 +149,7 @@ impl RayonTeam {
         }
         self.inject_broadcast(|index| {
             let task = task.clone();
-            Task::detached(self.detach(move || {
-                WorkerThread::with_working(|thread, _| thread.is_pinned.set(true));
-                task(index, count);
-            }))
+            Task::detached(self.detach(move || task(index, count)))
         });
     }
 

@@ -64,6 +64,7 @@ impl RayonTeam {
             let handle = ThreadHandle::new(lease.key(), lease.parker().clone(), Some(index));
             lease.enter_as_worker(|member| {
                 let thread = WorkerThread::new(self, &handle, role, Some(member));
+                thread.pin_index();
                 thread.run(|| broadcast.run(member, Occasion::Interrupting));
             });
         });

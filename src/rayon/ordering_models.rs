@@ -18,10 +18,38 @@ fn handle(index: Option<usize>) -> Arc<ThreadHandle> {
 
 #[test]
 fn a_turn_passes_with_what_its_last_holder_wrote() {
-    hands_over(
-        || (Turns::default(), handle(Some(0)), handle(None)),
-        |(turns, lender, spare)| _ = turns.add_spare(spare, Some(lender), || true),
-        |(_, _, spare)| spare.index().is_some(),
+    let build = || (Turns::default(), handle(Some(0)), handle(None));
+    let lend =
+        |(turns, lender, spare): &(Turns, _, _)| _ = turns.add_spare(spare, Some(lender), || true);
+    hands_over(build, lend, |(_, _, spare)| spare.index().is_some());
+    hands_over(build, lend, |(_, _, spare)| spare.pin().is_some());
+}
+
+#[test]
+fn a_turn_is_taken_only_while_its_index_is_not_pinned() {
+    type Shared = (Turns, [Arc<ThreadHandle>; 2], Counters);
+    fn use_index(thread: &ThreadHandle, index: &Counters) -> bool {
+        thread
+            .pin()
+            .map(|_| (index.bump(0), thread.unpin()))
+            .is_some()
+    }
+    let build = || {
+        let (turns, threads) = (Turns::default(), [handle(Some(0)), handle(None)]);
+        turns.add_spare(&threads[1], None, || true);
+        (turns, threads, Counters::new(1))
+    };
+    race(
+        build,
+        |(_, [worker, _], index): &Shared| use_index(worker, index),
+        |(turns, threads, index)| {
+            turns.take(&threads[1], &threads[..1]);
+            use_index(&threads[1], index)
+        },
+        |(_, [worker, spare], _), by_worker, by_spare| {
+            assert!(by_worker || by_spare);
+            assert_eq!(worker.index().xor(spare.index()), Some(0));
+        },
     );
 }
 

@@ -188,11 +188,7 @@ impl<'scope> RayonScope<'scope> {
         pool.inject_broadcast(|index| -> Task {
             let task = task.clone();
             self.bind(move |scope| {
-                scope.run_job(|scope| {
-                    // It is told its index, like a closure that has asked.
-                    WorkerThread::with_working(|thread, _| thread.is_pinned.set(true));
-                    task(scope, index, count);
-                });
+                scope.run_job(|scope| task(scope, index, count));
             })
         });
     }

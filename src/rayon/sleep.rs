@@ -95,15 +95,19 @@ impl WorkerThread<'_> {
     /// Runs the oldest broadcast to this thread's index, and says whether there was any.
     #[inline]
     pub(super) fn run_broadcast(&self, member: &Member<'_>, occasion: Occasion) -> bool {
-        let take = |index| Some((self.pool.jobs().broadcasts(index).pop()?, index));
-        let Some((broadcast, index)) = self.handle.index().and_then(take) else {
-            return false;
-        };
-        match self.pool.standby().filter(|_| self.role == Role::Guest) {
-            Some(standby) => standby.delegate(broadcast, index, member.parker()),
-            None => broadcast.run(member, occasion),
-        }
-        true
+        self.has_broadcast()
+            && WorkerThread::run_closure(|| {
+                // A broadcast is told its index, like a closure that has asked.
+                let take = |index| Some((self.pool.jobs().broadcasts(index).pop()?, index));
+                let Some((broadcast, index)) = self.try_pin_index().and_then(take) else {
+                    return false;
+                };
+                match self.pool.standby().filter(|_| self.role == Role::Guest) {
+                    Some(standby) => standby.delegate(broadcast, index, member.parker()),
+                    None => broadcast.run(member, occasion),
+                }
+                true
+            })
     }
 
     /// Any work of the pool but this thread's own. What has begun comes before new jobs.
@@ -146,7 +150,7 @@ impl WorkerThread<'_> {
         // A thread whose stack is full takes more only if the wait looks like a deadlock. Each time it
         // waits twice as long first, so that the stack holds however long the other pool takes.
         let patience = STALL * (1 << self.overdue_jobs.get().min(16));
-        let is_quick = !serves && !self.is_pinned.get();
+        let is_quick = !serves && !self.is_pinned();
         let job_delay = if is_quick {
             Duration::from_nanos(SPARE_DELAY)
         } else {

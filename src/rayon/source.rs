@@ -140,7 +140,7 @@ impl WorkSource for Arc<Queues> {
         }
         WorkerThread::with_working(|thread, _| {
             let is_idle = occasion == Occasion::Idle;
-            if thread.is_pinned.get() || !self.turns.give(thread.handle, owner, || is_idle) {
+            if thread.is_pinned() || !self.turns.give(thread.handle, owner, || is_idle) {
                 return;
             }
             if !is_idle {

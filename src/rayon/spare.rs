@@ -30,7 +30,7 @@ pub(super) fn start(waiter: &WorkerThread<'_>, task: Task, is_stuck: &dyn Fn() -
     let (pool, index) = (waiter.pool, waiter.handle.index().unwrap_or(0));
     let lease = Lease::new(pool.team.clone());
     let handle = ThreadHandle::new(lease.key(), lease.parker().clone(), None);
-    let lender = Some(waiter.handle).filter(|_| !waiter.is_pinned.get());
+    let lender = Some(waiter.handle).filter(|_| !waiter.is_pinned());
     if !pool.turns().add_spare(&handle, lender, is_stuck) {
         pool.jobs().injected.put_back(task);
         return pool.announce(Event::Job);

@@ -37,7 +37,7 @@ pub(super) struct WorkerThread<'a> {
     pub member: Option<&'a Member<'a>>,
     /// Whether a closure that is still running has been told the thread's index, so that the thread has
     /// to keep it.
-    pub is_pinned: Cell<bool>,
+    is_pinned: Cell<bool>,
     /// How many jobs on the stack were taken although it was nearly full.
     pub overdue_jobs: Cell<u32>,
     /// Whether the next one may be.
@@ -67,7 +67,10 @@ impl<'a> WorkerThread<'a> {
     #[inline]
     pub(super) fn run<R>(&self, body: impl FnOnce() -> R) -> R {
         let outer = source_state().replace(ptr::from_ref(self).cast());
-        let _restore = OnDrop(|| source_state().set(outer));
+        let _restore = OnDrop(|| {
+            self.unpin();
+            source_state().set(outer);
+        });
         body()
     }
 
@@ -133,8 +136,8 @@ impl<'a> WorkerThread<'a> {
         WorkerThread::with_current(|current| {
             let was_pinned = current.is_some_and(|thread| thread.is_pinned.get());
             let result = closure();
-            if let Some(thread) = current {
-                thread.is_pinned.set(was_pinned);
+            if let Some(thread) = current.filter(|_| !was_pinned) {
+                thread.unpin();
             }
             result
         })
@@ -150,17 +153,50 @@ impl<'a> WorkerThread<'a> {
         Context::with(|context| run_within_limit(self.pool, context, |_| job()))
     }
 
-    /// The thread's index, which it keeps until the current closure returns.
+    #[inline]
+    pub(super) fn is_pinned(&self) -> bool {
+        self.is_pinned.get()
+    }
+
+    /// The thread's index, if it has one. It keeps that until the current closure returns.
+    #[inline]
+    pub(super) fn try_pin_index(&self) -> Option<usize> {
+        if self.is_pinned() {
+            return self.handle.index();
+        }
+        let index = self.handle.pin();
+        self.is_pinned.set(index.is_some());
+        index
+    }
+
+    /// The same, but it waits for one.
     #[inline]
     pub(super) fn pin_index(&self) -> usize {
-        self.is_pinned.set(true);
-        self.handle.index().unwrap_or_else(|| {
-            // Only a forked child has no one left to give it a turn, and there it is alone.
-            if self.pool.is_live() {
-                self.await_turn(true, None);
+        self.try_pin_index().unwrap_or_else(|| self.await_index())
+    }
+
+    /// The threads that have the turns may all be blocked on this one, so in the end it takes a turn.
+    #[cold]
+    fn await_index(&self) -> usize {
+        let mut patience = Duration::from_nanos(TURN_TIMEOUT);
+        // Only a forked child has no one left to give it a turn, and there it is alone.
+        while self.pool.is_live() {
+            self.await_turn(true, Some(patience));
+            self.pool.turns().take(self.handle, &self.pool.handles);
+            if let Some(index) = self.try_pin_index() {
+                return index;
             }
-            self.handle.index().unwrap_or(0)
-        })
+            patience = patience.saturating_mul(2);
+        }
+        0
+    }
+
+    #[inline]
+    fn unpin(&self) {
+        if self.is_pinned() {
+            self.is_pinned.set(false);
+            self.handle.unpin();
+        }
     }
 
     /// Makes sure that the thread has a turn, before it goes on with its tasks.

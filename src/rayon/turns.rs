@@ -2,7 +2,8 @@
 //!
 //! A pool of n has n *turns*, one for each index, and a thread needs one to run tasks. Until a spare
 //! thread starts, each worker simply keeps its own. With spares there are more threads than turns, and
-//! exactly as many threads lack one as there are spares. A turn only ever moves when its holder gives it.
+//! exactly as many threads lack one as there are spares. A turn moves when its holder gives it. As a
+//! last resort it is taken, by a thread that needs an index from one that has not been told its own.
 
 use std::sync::Arc;
 
@@ -24,13 +25,20 @@ pub(super) enum Event {
 }
 
 const NO_TURN: usize = usize::MAX;
+/// Set beside an index while a closure that has been told it is running. `NO_TURN` has it too.
+const PINNED: usize = 1 << (usize::BITS - 1);
+
+#[inline]
+fn index_in(turn: usize) -> Option<usize> {
+    (turn != NO_TURN).then_some(turn & !PINNED)
+}
 
 /// How the pool's other threads reach one of them.
 pub(super) struct ThreadHandle {
     key: ThreadKey,
     pub parker: Arc<Parker>,
-    /// The index of the thread's turn, or `NO_TURN`.
-    index: AtomicUsize,
+    /// The index of the thread's turn, or `NO_TURN`. Padded, because each pin writes it.
+    index: Padded<AtomicUsize>,
     /// The `Event`s that it has asked for and not had. Relaxed: the lock of `Turns` orders it.
     events: AtomicU32,
 }
@@ -40,7 +48,7 @@ impl ThreadHandle {
         Arc::new(Self {
             key,
             parker,
-            index: AtomicUsize::new(index.unwrap_or(NO_TURN)),
+            index: Padded(AtomicUsize::new(index.unwrap_or(NO_TURN))),
             events: AtomicU32::new(0),
         })
     }
@@ -48,7 +56,22 @@ impl ThreadHandle {
     #[inline]
     pub(super) fn index(&self) -> Option<usize> {
         // Acquire: pairs with `State::pass`. The thread sees all that the index's last holder did.
-        Some(self.index.load(Acquire)).filter(|&index| index != NO_TURN)
+        index_in(self.index.load(Acquire))
+    }
+
+    /// The same, and no other thread can then take the turn. Only the handle's own thread calls it.
+    #[inline]
+    pub(super) fn pin(&self) -> Option<usize> {
+        // Acquire: as in `index`.
+        index_in(self.index.fetch_or(PINNED, Acquire))
+    }
+
+    /// Undoes a `pin` that has succeeded.
+    #[inline]
+    pub(super) fn unpin(&self) {
+        // Release: pairs with `Turns::take`.
+        self.index
+            .store(self.index.load(Relaxed) & !PINNED, Release);
     }
 
     /// Whether the thread has asked for `event`, which has not come.
@@ -61,6 +84,7 @@ impl ThreadHandle {
 struct State {
     /// The threads that lack a turn, each with whether it is *ready*: it would run tasks if it had one.
     lacking: Vec<(Arc<ThreadHandle>, bool)>,
+    spares: Vec<Arc<ThreadHandle>>,
     /// The threads that sleep in a wait.
     sleepers: Vec<Arc<ThreadHandle>>,
 }
@@ -74,13 +98,15 @@ impl State {
         self.lacking.iter().position(|&(_, is_ready)| is_ready)
     }
 
-    /// Moves the turn of `giver` to the thread at `position`.
+    /// Moves the turn of `giver`, which is not pinned, to the thread at `position`.
     fn pass(&mut self, giver: &ThreadHandle, position: usize) {
+        self.grant(giver.index.swap(NO_TURN, Relaxed), position);
+    }
+
+    fn grant(&mut self, index: usize, position: usize) {
         let (taker, _) = self.lacking.remove(position);
-        // Release: pairs with `ThreadHandle::index`.
-        taker
-            .index
-            .store(giver.index.swap(NO_TURN, Relaxed), Release);
+        // Release: pairs with `ThreadHandle::index` and `pin`.
+        taker.index.swap(index, Release);
         taker.parker.unpark();
     }
 }
@@ -135,7 +161,8 @@ impl Turns {
                 return false;
             }
             state.lacking.push((spare.clone(), true));
-            if let Some(lender) = lender {
+            state.spares.push(spare.clone());
+            if let Some(lender) = lender.filter(|lender| lender.index().is_some()) {
                 state.pass(lender, state.lacking.len() - 1);
                 state.lacking.push((lender.clone(), false));
             }
@@ -145,9 +172,12 @@ impl Turns {
 
     /// Undoes that. If the spare has a turn, then another thread lacks one, and gets it.
     pub(super) fn remove_spare(&self, spare: &Arc<ThreadHandle>) {
-        self.update(|state| match state.position(spare) {
-            Some(position) => drop(state.lacking.remove(position)),
-            None => state.pass(spare, state.first_ready().unwrap_or(0)),
+        self.update(|state| {
+            state.spares.retain(|other| !Arc::ptr_eq(other, spare));
+            match state.position(spare) {
+                Some(position) => drop(state.lacking.remove(position)),
+                None => state.pass(spare, state.first_ready().unwrap_or(0)),
+            }
         });
     }
 
@@ -169,6 +199,23 @@ impl Turns {
             state.lacking.push((giver.clone(), false));
             true
         })
+    }
+
+    /// Takes a turn for `taker` from any spare, or any of `workers`, that is not pinned. That thread may be
+    /// blocked on the taker. If it is not, it goes on without a turn.
+    pub(super) fn take(&self, taker: &Arc<ThreadHandle>, workers: &[Arc<ThreadHandle>]) {
+        self.update(|state| {
+            let position = state.position(taker)?;
+            let (index, loser) = state.spares.iter().chain(workers).find_map(|holder| {
+                let unless_pinned = |turn| (turn & PINNED == 0).then_some(NO_TURN);
+                // Acquire: pairs with `unpin`. The taker sees all that was done under the index.
+                let index = holder.index.fetch_update(Acquire, Relaxed, unless_pinned);
+                Some((index.ok()?, holder.clone()))
+            })?;
+            state.grant(index, position);
+            state.lacking.push((loser, true));
+            Some(())
+        });
     }
 
     /// Notes whether `thread` would run tasks if it had a turn.

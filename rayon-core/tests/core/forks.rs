@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use rayon::ThreadPool;
 
 use crate::support::{
-    address_space_in_use, fork, fork_capturing, in_child, isolated, set_limit, thread_ids, wait_until, Child, Ending,
+    address_space_in_use, fork, fork_capturing, in_child, isolated, set_limit, thread_ids,
+    wait_until, Child, Ending,
 };
 use crate::{all_threads_meet, builder, global, pool};
 

@@ -153,6 +153,34 @@ isolated! {
         });
     }
 
+    fn a_job_gets_the_index_of_an_item_that_is_blocked_on_it_and_has_not_asked() {
+        pool(2).install(|| {
+            let index = rayon::current_thread_index();
+            beside_a_waiter(|| {
+                assert_ne!(spawned(rayon::current_thread_index).recv().unwrap(), index);
+                assert_ne!(rayon::current_thread_index(), index);
+            });
+            assert_eq!(rayon::current_thread_index(), index);
+        });
+    }
+
+    fn a_waiter_whose_helper_keeps_its_index_gets_that_of_a_spare_that_is_blocked_on_it() {
+        let (pool, lock) = (pool(2), Arc::new(Mutex::new(())));
+        pool.install(|| {
+            let index = rayon::current_thread_index();
+            beside_a_waiter(|| {
+                let (_held, lock) = (lock.lock().unwrap(), lock.clone());
+                beside_a_waiter(|| {
+                    let (sender, receiver) = mpsc::channel();
+                    rayon::spawn(move || drop((sender.send(()), lock.lock())));
+                    receiver.recv().unwrap();
+                });
+                assert_ne!(rayon::current_thread_index(), index);
+            });
+        });
+        pool.install(|| all_threads_meet(2));
+    }
+
     fn an_index_that_only_finished_items_were_told_is_lent() {
         let stolen = Barrier::new(2);
         let ask = || (stolen.wait(), rayon::current_thread_index());
