@@ -275,6 +275,7 @@ impl Deque {
     /// Keeps the owner from popping the frame at `position` without the lock. False if it is gone.
     fn reach(&self, position: usize, reached: usize, locked: &Locked) -> bool {
         // Acquire: pairs with `make_public_to`.
+        // No model: the fence below acquires it too, before `len` is read.
         if position >= self.public.load(Acquire) && !self.make_all_public(position, locked) {
             return false;
         }

@@ -418,6 +418,8 @@ fn a_call_that_races_with_a_watcher_that_is_woken_for_work_gets_another() {
         let team = team(3, 3);
         team.sleep.sleepers.insert(1);
         assert!(team.sleep.begin_watch());
+        // The watcher has been asked to stay, so the call only reads its word.
+        team.sleep.ensure_watcher();
         team
     };
     let leave = |team: &Arc<ModelTeam>| {
