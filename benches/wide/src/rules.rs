@@ -2,8 +2,8 @@
 
 use crate::measure::Row;
 use crate::scenarios::{
-    BALANCED, BALANCED_ASLEEP, FOUR_CALLERS, JOIN_STREAM, SHORT, SHORT_ASLEEP, SHORT_AWAKE,
-    TINY_ASLEEP,
+    BALANCED, BALANCED_ASLEEP, DEAR_AFTER_CHEAP, DEAR_AFTER_CHEAP_AWAKE, FOUR_CALLERS, JOIN_STREAM,
+    RECURSIVE_SCOPE, SHORT, SHORT_ASLEEP, SHORT_AWAKE, TINY_ASLEEP,
 };
 
 /// A limit on one count, at every width.
@@ -70,6 +70,27 @@ const RULES: &[Rule] = &[
         what: "workers stay awake",
         count: |row| row.awake.median,
         limit: |_| 24,
+    },
+    // What a site cost before must not narrow a call that turns out dear.
+    Rule {
+        scenarios: &[DEAR_AFTER_CHEAP, DEAR_AFTER_CHEAP_AWAKE],
+        what: "in 100 threads take no part",
+        count: |row| 100 - 100 * row.taking_part.median / row.cores,
+        limit: |_| 49,
+    },
+    Rule {
+        scenarios: &[RECURSIVE_SCOPE],
+        what: "lines are written by a typical worker",
+        count: |row| row.worker_writes.median,
+        limit: |narrowest| 2 * narrowest.worker_writes.median,
+    },
+    // A thief needs more looks to find work in a wider pool, as in the recursive join, but not one
+    // for each worker.
+    Rule {
+        scenarios: &[RECURSIVE_SCOPE],
+        what: "lines are touched by a typical worker",
+        count: |row| row.worker_touches.median,
+        limit: |narrowest| 3 * narrowest.worker_touches.median,
     },
 ];
 

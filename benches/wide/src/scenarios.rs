@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use forkpool::__instrumented::Machine;
-use forkpool::{indices, join, over};
+use forkpool::{indices, join, over, scope, Scope};
 
 use crate::simulation::Simulation;
 
@@ -86,6 +86,16 @@ fn recurse(leaves: usize) {
     }
 }
 
+/// The same tree, in one scope: each task spawns its two halves.
+fn spawn_halves(scope: &Scope<'_>, leaves: usize) {
+    if leaves == 1 {
+        return work(5_000);
+    }
+    for half in [leaves / 2, leaves - leaves / 2] {
+        scope.spawn(move |scope| spawn_halves(scope, half));
+    }
+}
+
 /// Workers spin through this gap.
 const SHORT_GAP: u64 = 50_000;
 /// After this one they are all asleep, and none is watching.
@@ -107,7 +117,10 @@ pub const SHORT: &str = "5 µs, back to back";
 pub const SHORT_AWAKE: &str = "5 µs, all awake";
 pub const SHORT_ASLEEP: &str = "5 µs, from sleep";
 pub const TINY_ASLEEP: &str = "0.3 µs, from sleep";
+pub const DEAR_AFTER_CHEAP: &str = "500 µs after 5 µs";
+pub const DEAR_AFTER_CHEAP_AWAKE: &str = "500 µs after 5 µs, all awake";
 pub const FOUR_CALLERS: &str = "four callers, balanced";
+pub const RECURSIVE_SCOPE: &str = "recursive scope";
 pub const JOIN_STREAM: &str = "two-way joins, back to back";
 
 pub static SCENARIOS: &[Scenario] = &[
@@ -128,7 +141,14 @@ pub static SCENARIOS: &[Scenario] = &[
     scenario("unbalanced", SHORT_GAP, Program::unbalanced),
     Scenario {
         before: |program| (0..200).for_each(|_| program.short(10)),
-        ..scenario("500 µs after 5 µs", 0, |program| program.short(1_000))
+        ..scenario(DEAR_AFTER_CHEAP, 0, |program| program.short(1_000))
+    },
+    Scenario {
+        before: |program| {
+            (0..200).for_each(|_| program.short(10));
+            program.wake_all();
+        },
+        ..scenario(DEAR_AFTER_CHEAP_AWAKE, 0, |program| program.short(1_000))
     },
     Scenario {
         callers: 4,
@@ -140,6 +160,9 @@ pub static SCENARIOS: &[Scenario] = &[
     },
     scenario("recursive join", SHORT_GAP, |program| {
         recurse(8 * program.threads());
+    }),
+    scenario(RECURSIVE_SCOPE, SHORT_GAP, |program| {
+        scope(|scope| spawn_halves(scope, 8 * program.threads()));
     }),
     scenario(JOIN_STREAM, 0, |_| recurse(2)),
 ];
