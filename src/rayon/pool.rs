@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError};
 
 use super::settings::RayonSettings;
 use super::team::{RayonTeam, Spawner};
@@ -286,11 +286,10 @@ impl RayonPool {
     /// Returns when all the threads that `start` asked for are running.
     pub fn wait_for_threads(&self) {
         let (gate, started) = &self.gate;
-        let arrived = lock(&gate.arrived);
-        drop(
-            gate.has_arrived
-                .wait_while(arrived, |arrived| *arrived < *started),
-        );
+        let mut arrived = lock(&gate.arrived);
+        while *arrived < *started {
+            arrived = (gate.has_arrived.wait(arrived)).unwrap_or_else(PoisonError::into_inner);
+        }
     }
 
     /// The pool's threads in this process.

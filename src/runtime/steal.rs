@@ -109,7 +109,8 @@ impl<'a> Thief<'a> {
             )
         };
         let (task, has_more) = from_queue().or_else(from_deque)?;
-        if !is_own && (has_more || place.has_pending()) {
+        // A short loop, which a worker finds as it goes to sleep, must not keep the whole team awake.
+        if !is_own && (has_more || place.has_pending()) && self.member.team.has_tasks() {
             let frame = task.visit.as_ref().map(|visit| visit.frame().header());
             (self.member.team).call_more_workers(frame.and_then(|frame| frame.env.cap));
         }

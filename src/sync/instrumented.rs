@@ -200,7 +200,8 @@ impl<T> Drop for MutexGuard<'_, T> {
     }
 }
 
-/// Only a pool's shutdown uses one, and that is not counted. So each wait just ends for no reason.
+/// Only a pool's start and shutdown use one, and are not counted. So each wait just ends for no reason.
+#[derive(Default)]
 pub(crate) struct Condvar;
 
 impl Condvar {

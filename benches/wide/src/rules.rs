@@ -2,8 +2,8 @@
 
 use crate::measure::Row;
 use crate::scenarios::{
-    BALANCED, BALANCED_ASLEEP, DEAR_AFTER_CHEAP, DEAR_AFTER_CHEAP_AWAKE, FOUR_CALLERS, JOIN_STREAM,
-    RECURSIVE_SCOPE, SHORT, SHORT_ASLEEP, SHORT_AWAKE, TINY_ASLEEP,
+    BALANCED, BALANCED_ASLEEP, DEAR_AFTER_CHEAP, DEAR_AND_CHEAP, FOUR_CALLERS, JOIN_STREAM,
+    RECURSIVE_SCOPE, SHORT, SHORT_ASLEEP, SHORT_AWAKE, TINY, TINY_ASLEEP,
 };
 
 /// A limit on one count, at every width.
@@ -66,16 +66,23 @@ const RULES: &[Rule] = &[
         limit: |_| 10,
     },
     Rule {
-        scenarios: &[SHORT, JOIN_STREAM],
+        scenarios: &[SHORT, TINY, JOIN_STREAM],
         what: "workers stay awake",
         count: |row| row.awake.median,
         limit: |_| 24,
     },
     // What a site cost before must not narrow a call that turns out dear.
     Rule {
-        scenarios: &[DEAR_AFTER_CHEAP, DEAR_AFTER_CHEAP_AWAKE],
+        scenarios: &[DEAR_AND_CHEAP],
         what: "in 100 threads take no part",
         count: |row| 100 - 100 * row.taking_part.median / row.cores,
+        limit: |_| 49,
+    },
+    // Here they are asleep, and the call is over about when they have woken.
+    Rule {
+        scenarios: &[DEAR_AFTER_CHEAP],
+        what: "in 100 workers sleep on",
+        count: |row| 100 - 100 * row.awake.median / row.cores,
         limit: |_| 49,
     },
     Rule {

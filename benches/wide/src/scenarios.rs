@@ -116,9 +116,10 @@ pub const BALANCED_ASLEEP: &str = "balanced, from sleep";
 pub const SHORT: &str = "5 µs, back to back";
 pub const SHORT_AWAKE: &str = "5 µs, all awake";
 pub const SHORT_ASLEEP: &str = "5 µs, from sleep";
+pub const TINY: &str = "0.3 µs, back to back";
 pub const TINY_ASLEEP: &str = "0.3 µs, from sleep";
 pub const DEAR_AFTER_CHEAP: &str = "500 µs after 5 µs";
-pub const DEAR_AFTER_CHEAP_AWAKE: &str = "500 µs after 5 µs, all awake";
+pub const DEAR_AND_CHEAP: &str = "500 µs and 5 µs in turn";
 pub const FOUR_CALLERS: &str = "four callers, balanced";
 pub const RECURSIVE_SCOPE: &str = "recursive scope";
 pub const JOIN_STREAM: &str = "two-way joins, back to back";
@@ -136,7 +137,7 @@ pub static SCENARIOS: &[Scenario] = &[
     scenario("5 µs, first call, from sleep", LONG_GAP, |_| {
         Program::new().short(10)
     }),
-    scenario("0.3 µs, back to back", 0, Program::tiny),
+    scenario(TINY, 0, Program::tiny),
     scenario(TINY_ASLEEP, LONG_GAP, Program::tiny),
     scenario("unbalanced", SHORT_GAP, Program::unbalanced),
     Scenario {
@@ -144,11 +145,8 @@ pub static SCENARIOS: &[Scenario] = &[
         ..scenario(DEAR_AFTER_CHEAP, 0, |program| program.short(1_000))
     },
     Scenario {
-        before: |program| {
-            (0..200).for_each(|_| program.short(10));
-            program.wake_all();
-        },
-        ..scenario(DEAR_AFTER_CHEAP_AWAKE, 0, |program| program.short(1_000))
+        before: |program| program.short(10),
+        ..scenario(DEAR_AND_CHEAP, 0, |program| program.short(1_000))
     },
     Scenario {
         callers: 4,

@@ -27,15 +27,15 @@ struct FrameLoop<'a> {
 /// Runs a loop on `member`'s thread and any visitors'. The items inherit `context`. Returns what an
 /// item cost, and the items that are left.
 ///
-/// `call_for_help` is told whether the frame has to be announced. `should_stop` is shown each measured
-/// cost, and how many items are left. Its wish is granted only if no visitor has come.
+/// `call_for_help` is told whether the frame has to be announced, and asks for `threads` in all. If the items
+/// turn out to be worth more, the loop asks for those; or it returns early, if it `may_stop` and no visitor has come.
 #[inline]
 pub(super) fn run(
     member: &Member<'_>,
     request: &LoopRequest<'_>,
     context: Context<'_>,
     call_for_help: impl FnOnce(&Header<'_>, bool),
-    mut should_stop: impl FnMut(&Header<'_>, Cost, usize) -> bool,
+    (mut threads, may_stop): (usize, bool),
 ) -> Result<(Cost, Range<usize>), Panic> {
     let work = FrameLoop {
         request,
@@ -52,7 +52,15 @@ pub(super) fn run(
             let _mode = request.options.enter_float_mode();
             let now = *started.insert(Moment::now());
             cost = work.drain(member.guard(), 0, 0..1, now, |cost, left| {
-                should_stop(&frame.header, cost, left) && work.close_to_visitors()
+                let wanted = cost.threads_for(left, request.width.min(member.team.config.cores));
+                if wanted > threads {
+                    if may_stop && work.close_to_visitors() {
+                        return true;
+                    }
+                    member.team.announce(Some(&frame.header), wanted - threads);
+                    threads = wanted;
+                }
+                false
             });
         });
     })?;

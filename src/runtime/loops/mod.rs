@@ -20,7 +20,6 @@ use super::context::{Context, Member};
 use super::frame::Header;
 use super::lease::Caller;
 use super::loop_body::LoopBody;
-use crate::schedule::Cost;
 
 /// Runs a loop that was started in the `outer` context. The thread's own is serial.
 #[inline]
@@ -60,10 +59,8 @@ fn choose_form(caller: &Caller<'_>, request: &LoopRequest<'_>, context: Context<
             caller.call_for_help(caller.workers(threads.max(2) - 1), width);
         }
     };
-    let threads_for = |cost: Cost, left: usize| cost.threads_for(left, most.min(left));
-    let should_stop = |_: &Header<'_>, cost, left| slot.is_some() && threads_for(cost, left) > 1;
-    let (cost, rest) =
-        frame_loop::run(caller.member, request, context, call_for_help, should_stop)?;
+    let plan = (threads, slot.is_some());
+    let (cost, rest) = frame_loop::run(caller.member, request, context, call_for_help, plan)?;
     let Some(slot) = slot.filter(|_| !rest.is_empty()) else {
         return Ok(cost);
     };
@@ -76,13 +73,8 @@ fn choose_form(caller: &Caller<'_>, request: &LoopRequest<'_>, context: Context<
         cost: Some(cost),
         ..*request
     };
-    partitioned::run(
-        caller,
-        slot,
-        &request,
-        threads_for(cost, rest.len()),
-        context,
-    )
+    let threads = cost.threads_for(rest.len(), most.min(rest.len()));
+    partitioned::run(caller, slot, &request, threads, context)
 }
 
 /// Runs a loop that a task of `member`'s team has started in `context`. The thread's own is serial.
@@ -92,25 +84,14 @@ pub(crate) fn run_in_task(
     request: &LoopRequest<'_>,
     context: Context<'_>,
 ) -> LoopResult {
-    let is_long = |cost: Cost, items| cost.threads_for(items, 2) > 1;
-    let mut has_called = request
-        .cost
-        .map_or(true, |cost| is_long(cost, request.items));
-    // A short loop wakes no worker. If it lasts after all, the watcher does.
-    let workers = usize::from(has_called);
+    // A short loop wakes no worker. Any other wakes one, which wakes more if it finds enough to do.
+    let threads = (request.cost).map_or(2, |cost| cost.threads_for(request.items, 2));
     let call_for_help = |frame: &Header<'_>, is_first: bool| {
         if is_first {
-            member.team.announce(Some(frame), workers);
+            member.team.announce(Some(frame), threads - 1);
         }
     };
-    let call_if_long = |frame: &Header<'_>, cost, left| {
-        if !has_called && is_long(cost, left) {
-            has_called = true;
-            member.team.announce(Some(frame), 1);
-        }
-        false
-    };
-    let run = || frame_loop::run(member, request, context, call_for_help, call_if_long);
+    let run = || frame_loop::run(member, request, context, call_for_help, (threads, false));
     let result = if request.nests {
         context.run(run)
     } else {
