@@ -33,20 +33,29 @@ impl Spread {
     }
 }
 
-/// One scenario on one machine. `docs/internals/wide-machines.md` defines each figure.
+/// One scenario on one machine. Each figure is for one call and the gap after it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Row {
     pub scenario: &'static str,
     pub cores: usize,
+    /// The shared 64-byte lines that one thread uses. A line is shared if a second thread has ever used it.
     pub caller_touches: Spread,
+    /// How many of those it writes.
     pub caller_writes: Spread,
+    /// The same two, for the workers that touch any.
     pub worker_touches: Spread,
     pub worker_writes: Spread,
+    /// The most threads that write any one line.
     pub writers: Spread,
+    /// The threads, callers included, that run an item or a task.
     pub taking_part: Spread,
+    /// The workers that are not asleep when the gap ends.
     pub awake: Spread,
+    /// The workers that another thread wakes with a system call.
     pub woken: Spread,
+    /// The longest chain of such wake-ups.
     pub wake_depth: Spread,
+    /// The call's length in virtual time.
     pub nanos: Spread,
 }
 
