@@ -1,6 +1,6 @@
 //! Calls into two published crates, which use rayon themselves.
 
-#[path = "../../../rayon-core/real-crates/tests/text/mod.rs"]
+#[path = "../../../rayon-core/corpus/src/text.rs"]
 mod text;
 
 use crate::rows::Call;
