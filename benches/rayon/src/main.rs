@@ -1,106 +1,76 @@
-//! Times one rayon program on rayon's own core and on ours. `run` builds it both ways.
-//!
-//! Usage: `original PATCHED [ROW_PREFIX]...`. Each sample is a new process, and each round takes
-//! one sample of every column in a new order.
+//! Times one rayon program on rayon's own core and on ours. README.md describes the rows.
 
 #[cfg(feature = "crates")]
 mod crates;
 mod rows;
-mod sample;
 
-use rows::Row;
-use sample::Caller;
-use std::path::Path;
-use std::process::Command;
+use harness::clock::{self, WARM_UP};
+use harness::samples::{Fault, Outcome};
+use harness::{cores, Bench, Chart, Pool, Request, Role, Suite};
+use rows::{checked_fib, fib, Row, IDLE_CPU};
+use std::process::ExitCode;
+use std::time::Duration;
 
-const ROUNDS: usize = 9;
+/// These two call from within `rayon::scope`, and the others from the main thread.
+const OURS_INSIDE: &str = "ours-inside";
+const RAYON_INSIDE: &str = "rayon-inside";
+const CHILI: &str = "chili";
+const FORTE: &str = "forte";
 
-struct Column {
-    name: &'static str,
-    patched: bool,
-    caller: Caller,
-}
+/// The sleep before each call of [`IDLE_CPU`].
+const PAUSE: Duration = Duration::from_millis(10);
 
-const fn column(name: &'static str, patched: bool, caller: Caller) -> Column {
-    Column {
-        name,
-        patched,
-        caller,
+fn main() -> ExitCode {
+    if let Some(request) = Request::from_arguments() {
+        request.answer(|| sample(&request));
+        return ExitCode::SUCCESS;
     }
+    let mut pools = cores::pools();
+    // They do not take the same calls, so the only peer is rayon's core, called from outside.
+    let references = [OURS_INSIDE, RAYON_INSIDE, CHILI, FORTE];
+    pools.extend(references.map(|name| Pool::new(name, Role::Reference)));
+    harness::main(&Bench {
+        suites: vec![Suite {
+            name: "rayon",
+            rows: rows::all().iter().map(listing).collect(),
+            chart: Chart::Grid,
+        }],
+        pools,
+        millis: 40,
+        command: |request| cores::command("rayon", "rayon-bench", request),
+    })
 }
 
-/// The first column is the one that is judged, and the second is rayon as most programs call it.
-const COLUMNS: [Column; 6] = [
-    column("ours", true, Caller::Outside),
-    column("rayon", false, Caller::Outside),
-    column("ours inside", true, Caller::Inside),
-    column("rayon inside", false, Caller::Inside),
-    column("chili", false, Caller::Chili),
-    column("forte", false, Caller::Forte),
-];
-
-fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let rows = rows::all();
-    match &arguments[..] {
-        [flag, row, column] if flag == "--sample" => {
-            let row = rows.iter().find(|known| known.name == row);
-            let column = COLUMNS.iter().find(|known| known.name == column);
-            let caller = column.expect("no such column").caller;
-            println!("{}", sample::take(row.expect("no such row"), caller));
-        }
-        [patched, prefixes @ ..] => {
-            let chosen = |row: &&Row| {
-                prefixes.is_empty() || prefixes.iter().any(|start| row.name.starts_with(start))
-            };
-            let names = COLUMNS.map(|column| column.name).join(" | ");
-            println!("| Row | ÷ best peer | ÷ rayon | {names} |");
-            println!("|---|{}", "--:|".repeat(COLUMNS.len() + 2));
-            for row in rows.iter().filter(chosen) {
-                report(row, &measure(row, Path::new(patched)));
-            }
-            println!("\nµs a call; idle-cpu in percent of a core. Medians of {ROUNDS} rounds.");
-        }
-        [] => panic!("use benches/rayon/run"),
+fn listing(row: &Row) -> harness::Row {
+    let mut listing = harness::Row::new(row.name, &cores::NAMES);
+    if !row.is_only_from_outside {
+        listing.pools.extend([OURS_INSIDE, RAYON_INSIDE]);
     }
-}
-
-/// The samples of each column, which are none if it cannot run the row.
-fn measure(row: &Row, patched: &Path) -> Vec<Vec<f64>> {
-    let original = std::env::current_exe().expect("this program has a path");
-    let mut samples = vec![Vec::new(); COLUMNS.len()];
-    let mut order = Vec::from_iter(COLUMNS.iter().enumerate());
-    order.retain(|(_, column)| column.caller.can_run(row));
-    for _ in 0..ROUNDS {
-        fastrand::shuffle(&mut order);
-        for &(index, column) in &order {
-            let mut command = Command::new(if column.patched { patched } else { &original });
-            let output = command.args(["--sample", row.name, column.name]).output();
-            let output = output.expect("the program starts");
-            let figure = String::from_utf8_lossy(&output.stdout).trim().parse();
-            samples[index].push(figure.unwrap_or_else(|_| panic!("{command:?}: {output:?}")));
-        }
+    if row.fib.is_some() {
+        listing.pools.extend([CHILI, FORTE]);
     }
-    samples
+    listing.cpu_of = (row.name == IDLE_CPU).then_some(IDLE_CPU);
+    listing
 }
 
-fn report(row: &Row, samples: &[Vec<f64>]) {
-    // Round by round, which cancels the changes in a shared host's speed.
-    let ratio = |peer: &[f64]| median(samples[0].iter().zip(peer).map(|(a, b)| a / b).collect());
-    let peers = COLUMNS.iter().zip(samples).filter(|peer| !peer.0.patched);
-    let to_best = peers.filter_map(|peer| ratio(peer.1)).fold(0.0, f64::max);
-    let to_rayon = ratio(&samples[1]).expect("rayon runs every row");
-    print!("| {} | {to_best:.2} | {to_rayon:.2} |", row.name);
-    for column in samples {
-        match median(column.clone()) {
-            Some(figure) => print!(" {figure:.0$} |", usize::from(figure < 100.0)),
-            None => print!(" |"),
+fn sample(request: &Request) -> Outcome {
+    let row = rows::all().into_iter().find(|row| row.name == request.row);
+    let row = row.ok_or_else(|| Fault::Fails("no such row".into()))?;
+    let measure = |call: &mut dyn FnMut()| match row.name {
+        IDLE_CPU => clock::with_pauses(request.span, 15, || std::thread::sleep(PAUSE), call),
+        _ => clock::back_to_back(WARM_UP, request.span, call),
+    };
+    let mut call = (row.prepare)();
+    Ok(match (&*request.pool, row.fib) {
+        (OURS_INSIDE | RAYON_INSIDE, _) => rayon::scope(|_| measure(&mut call)),
+        (CHILI, Some(n)) => {
+            let pool = fib::chili_pool(request.threads);
+            measure(&mut checked_fib(n, |n| fib::on_chili(pool, n)))
         }
-    }
-    println!();
-}
-
-fn median(mut values: Vec<f64>) -> Option<f64> {
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied()
+        #[cfg(feature = "forte")]
+        (FORTE, Some(n)) => fib::forte_pool(request.threads)
+            .with_worker(|worker| measure(&mut checked_fib(n, |n| fib::forte(worker, n)))),
+        (FORTE, _) => return Err(Fault::Missing("it needs the feature `forte`".into())),
+        _ => measure(&mut call),
+    })
 }

@@ -6,21 +6,24 @@ pub mod fib;
 use rayon::prelude::*;
 use std::arch::asm;
 use std::hint::black_box;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::OnceLock;
+use std::thread;
 
 pub type Call = Box<dyn FnMut() + Send>;
 
-#[derive(Clone, Copy)]
-pub enum Timing {
-    BackToBack,
-    /// The process's CPU use, with a sleep before each call.
-    IdleCpu,
-}
+/// The row that shows the process's CPU use, with a sleep before each call.
+pub const IDLE_CPU: &str = "idle-cpu";
+
+/// The levels of tasks below the body of a tree's scope.
+const TREE_DEPTH: u32 = 7;
 
 pub struct Row {
     pub name: &'static str,
     /// Makes the data, and returns the call.
     pub prepare: fn() -> Call,
-    pub timing: Timing,
+    /// Whether the call blocks in a way that would take a thread from the pool.
+    pub is_only_from_outside: bool,
     /// The argument of a row that the pools with only a `join` can run too.
     pub fib: Option<u32>,
 }
@@ -30,7 +33,7 @@ impl Row {
         Self {
             name,
             prepare,
-            timing: Timing::BackToBack,
+            is_only_from_outside: false,
             fib: None,
         }
     }
@@ -54,17 +57,29 @@ pub fn all() -> Vec<Row> {
         Row::new("sort-1m", sort),
         Row::new("scope-100", || Box::new(scope)),
         Row::new("install-2us", || {
-            let pool = rayon::ThreadPoolBuilder::new()
-                .build()
-                .expect("the threads start");
+            let pool = new_pool();
             Box::new(move || pool.install(|| for_each(2, 1000)))
+        }),
+        Row::new("scope-tree", || {
+            Box::new(|| rayon::scope(|scope| scope_tree(scope, TREE_DEPTH)))
+        }),
+        Row::new("fifo-tree", || {
+            Box::new(|| rayon::scope_fifo(|scope| fifo_tree(scope, TREE_DEPTH)))
+        }),
+        Row {
+            is_only_from_outside: true,
+            ..Row::new("spawn-flood", || Box::new(spawn_flood))
+        },
+        Row::new("cross-pool", cross_pool),
+        Row::new("broadcast", || {
+            Box::new(|| _ = rayon::broadcast(|_| work(100)))
+        }),
+        Row::new("new-pool", || {
+            Box::new(|| new_pool().install(|| for_each(64, 100)))
         }),
         Row::fib::<15>("fib-15"),
         Row::fib::<27>("fib-27"),
-        Row {
-            timing: Timing::IdleCpu,
-            ..Row::new("idle-cpu", || Box::new(|| for_each(64, 3000)))
-        },
+        Row::new(IDLE_CPU, || Box::new(|| for_each(64, 3000))),
         #[cfg(feature = "crates")]
         Row::new("rten-gemm-64", || crate::crates::gemm(64, 64, 64)),
         #[cfg(feature = "crates")]
@@ -106,6 +121,52 @@ fn nested() {
 
 fn scope() {
     rayon::scope(|scope| (0..100).for_each(|_| scope.spawn(|_| work(200))));
+}
+
+fn scope_tree(scope: &rayon::Scope<'_>, depth: u32) {
+    work(30);
+    if depth > 0 {
+        (0..4).for_each(|_| scope.spawn(move |scope| scope_tree(scope, depth - 1)));
+    }
+}
+
+fn fifo_tree(scope: &rayon::ScopeFifo<'_>, depth: u32) {
+    work(30);
+    if depth > 0 {
+        (0..4).for_each(|_| scope.spawn_fifo(move |scope| fifo_tree(scope, depth - 1)));
+    }
+}
+
+/// The caller sleeps until the last of its spawns has run.
+fn spawn_flood() {
+    const SPAWNS: usize = 10_000;
+    // It guards no data, so accesses are relaxed.
+    static LEFT: AtomicUsize = AtomicUsize::new(0);
+    static CALLER: OnceLock<thread::Thread> = OnceLock::new();
+    let caller = CALLER.get_or_init(thread::current);
+    LEFT.store(SPAWNS, Relaxed);
+    for _ in 0..SPAWNS {
+        rayon::spawn(|| {
+            work(100);
+            if LEFT.fetch_sub(1, Relaxed) == 1 {
+                caller.unpark();
+            }
+        });
+    }
+    while LEFT.load(Relaxed) > 0 {
+        thread::park();
+    }
+}
+
+fn new_pool() -> rayon::ThreadPool {
+    let pool = rayon::ThreadPoolBuilder::new().build();
+    pool.expect("the threads start")
+}
+
+fn cross_pool() -> Call {
+    let pool = new_pool();
+    let item = move |_| pool.install(|| for_each(16, 2000));
+    Box::new(move || (0..64).into_par_iter().for_each(&item))
 }
 
 fn sum() -> Call {

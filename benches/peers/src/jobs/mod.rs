@@ -1,7 +1,7 @@
 //! The loops that are timed, with their data.
 
 pub mod examples;
-mod fib;
+pub mod fib;
 mod fill;
 mod nested;
 mod pipeline;

@@ -6,8 +6,9 @@ use super::Job;
 use crate::pools::{Pool, Site};
 use crate::sys::Buffer;
 
-/// Eight saxpy loops that take turns to update two arrays from each other.
-pub struct Pipeline {
+/// Eight saxpy loops that take turns to update two arrays from each other. They each have
+/// a call site of their own, or all share one.
+pub struct Pipeline<const OWN_SITES: bool> {
     x: Buffer<f32>,
     y: Buffer<f32>,
 }
@@ -15,7 +16,7 @@ pub struct Pipeline {
 /// The number of items in each loop.
 const TILES: usize = 64;
 
-impl Pipeline {
+impl<const OWN_SITES: bool> Pipeline<OWN_SITES> {
     pub fn new(len: usize) -> Self {
         Self {
             x: Buffer::from_fn(len, |i| 1.0 + (i % 97) as f32),
@@ -35,8 +36,11 @@ impl Pipeline {
     }
 }
 
-impl Job for Pipeline {
+impl<const OWN_SITES: bool> Job for Pipeline<OWN_SITES> {
     fn call(&mut self, pool: &mut Pool) {
+        if !OWN_SITES {
+            return (0..4).for_each(|_| self.run_pair::<0, 0>(pool));
+        }
         self.run_pair::<0, 1>(pool);
         self.run_pair::<2, 3>(pool);
         self.run_pair::<4, 5>(pool);

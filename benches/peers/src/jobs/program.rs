@@ -14,8 +14,13 @@ pub struct Step {
 impl Step {
     /// A loop of `items` items of `multiplies` each. Steps with the same `site` share their code.
     pub fn new(site: usize, items: usize, multiplies: u32) -> Self {
+        Self::uneven(site, vec![multiplies; items])
+    }
+
+    /// A loop with an item for each number of `multiplies`.
+    pub fn uneven(site: usize, multiplies: Vec<u32>) -> Self {
         assert!(site < SITES);
-        let work = Work::new(vec![multiplies; items]);
+        let work = Work::new(multiplies);
         Self { site, work }
     }
 }

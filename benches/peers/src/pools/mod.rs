@@ -4,56 +4,17 @@
 mod native;
 mod pthreadpool;
 
+use crate::columns::{
+    CHILI, FORKPOOL, FORKPOOL_INLINE, FORKPOOL_RAW, FORTE, LAST_RELEASE, LIBRARY, RAYON_INSIDE,
+    SERIAL, SERIAL_C,
+};
+use crate::jobs::fib::forms;
+use harness::{PTHREADPOOL, SYSTEM_PTHREADPOOL};
 use native::Native;
 use pthreadpool::Pthreadpool;
 use std::arch::asm;
 use std::ffi::CStr;
 use std::ops::Range;
-use std::path::Path;
-
-/// Ends the name of the control column: the subject measured a second time, to estimate the noise.
-pub const CONTROL_SUFFIX: &str = " again";
-
-pub const SERIAL: &str = "serial";
-/// The serial loop in C++, which checks that a kernel costs the same in both languages. It is
-/// shown only when asked for.
-pub const SERIAL_CPP: &str = "serial-c++";
-/// A plain loop that calls a C task for each item, which is what a short C loop is held against.
-pub const SERIAL_C: &str = "serial-c";
-pub const FORKPOOL: &str = "forkpool";
-/// Our C library, loaded like any other pthreadpool.
-pub const FORKPOOL_C: &str = "forkpool-c";
-/// The examples' kernels through raw pointers, which shows what the safe forms cost.
-pub const FORKPOOL_RAW: &str = "forkpool-raw";
-/// Nested loops without `Loop::nested`, so that the inner ones run inline.
-pub const FORKPOOL_INLINE: &str = "forkpool-inline";
-pub const CHILI: &str = "chili";
-pub const FORTE: &str = "forte";
-pub const RAYON_INSIDE: &str = "rayon-inside";
-
-const SYSTEM_PTHREADPOOL: &str = "libpthreadpool.so.0";
-
-/// The built-in pools, in the order of the table's columns.
-pub const NAMES: [&str; 18] = [
-    SERIAL,
-    SERIAL_CPP,
-    SERIAL_C,
-    FORKPOOL,
-    FORKPOOL_C,
-    FORKPOOL_RAW,
-    FORKPOOL_INLINE,
-    "pthreadpool",
-    "omp-static",
-    "omp-dynamic",
-    "tbb",
-    "rayon",
-    RAYON_INSIDE,
-    "spindle",
-    "fork_union",
-    "paralight",
-    CHILI,
-    FORTE,
-];
 
 /// A loop body that every pool can run.
 ///
@@ -75,28 +36,6 @@ pub unsafe trait Kernel: Copy + Send + Sync {
 /// A kernel that is compiled anew for each `SITE`, as the different loops of a program are.
 #[derive(Clone, Copy)]
 pub struct Site<K, const SITE: usize>(pub K);
-
-/// The names under which a column's samples are taken. A library that makes its user choose a
-/// schedule runs with both, and its column shows the better.
-pub fn variants(column: &str) -> Vec<String> {
-    let pool = pool_of(column);
-    let suffix = &column[pool.len()..];
-    match pool {
-        "spindle" | "fork_union" | "paralight" => {
-            vec![
-                format!("{pool}/static{suffix}"),
-                format!("{pool}/dynamic{suffix}"),
-            ]
-        }
-        _ => vec![column.into()],
-    }
-}
-
-/// The pool behind a column, or behind one of its [`variants`].
-pub fn pool_of(name: &str) -> &str {
-    let name = name.strip_suffix(CONTROL_SUFFIX).unwrap_or(name);
-    name.split_once('/').map_or(name, |(pool, _)| pool)
-}
 
 #[derive(Clone, Copy)]
 pub enum Schedule {
@@ -131,16 +70,16 @@ pub enum Pool {
     },
     ForkUnion(fork_union::ThreadPool, Schedule),
     Paralight(paralight::threads::ThreadPool),
-    Chili(chili::ThreadPool),
+    Chili(&'static chili::ThreadPool),
     #[cfg(feature = "forte")]
     Forte(&'static forte::ThreadPool),
 }
 
 impl Pool {
-    /// Starts the pool in the shared library at `path`, or else the built-in one of this name.
-    pub fn start(variant: &str, path: Option<&str>, threads: usize) -> Result<Self, String> {
-        if let Some(path) = path {
-            return Pthreadpool::start(path, threads).map(Self::Pthreadpool);
+    /// Starts the pool in the shared library that [`LIBRARY`] names, or else the one of this name.
+    pub fn start(name: &str, schedule: &str, threads: usize) -> Result<Self, String> {
+        if let Ok(path) = std::env::var(LIBRARY) {
+            return Pthreadpool::start(&path, threads).map(Self::Pthreadpool);
         }
         let start_rayon = || {
             let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
@@ -150,35 +89,22 @@ impl Pool {
             forkpool::set_thread_count(threads).map_err(|error| error.to_string())?;
             Ok(Self::Forkpool(form))
         };
-        let name = pool_of(variant);
-        let schedule = match variant.ends_with("/dynamic") {
-            true => Schedule::Dynamic,
-            false => Schedule::Static,
+        let schedule = match schedule {
+            "dynamic" => Schedule::Dynamic,
+            _ => Schedule::Static,
         };
         match name {
             SERIAL => Ok(Self::Serial),
-            FORKPOOL => start_forkpool(Form::Usual),
+            FORKPOOL | LAST_RELEASE => start_forkpool(Form::Usual),
             FORKPOOL_RAW => start_forkpool(Form::Raw),
             FORKPOOL_INLINE => start_forkpool(Form::Inline),
-            CHILI => Ok(Self::Chili(chili::ThreadPool::with_config(chili::Config {
-                thread_count: threads.try_into().ok(),
-                ..Default::default()
-            }))),
+            CHILI => Ok(Self::Chili(forms::chili_pool(threads))),
             #[cfg(feature = "forte")]
-            FORTE => {
-                static POOL: forte::ThreadPool = forte::ThreadPool::new();
-                // The caller is the remaining thread.
-                POOL.resize_to(threads - 1);
-                Ok(Self::Forte(&POOL))
-            }
+            FORTE => Ok(Self::Forte(forms::forte_pool(threads))),
             #[cfg(not(feature = "forte"))]
             FORTE => Err("it needs the feature `forte`".into()),
-            FORKPOOL_C => {
-                let library = build_folder().join("deps/libpthreadpool.so");
-                Self::start(name, Some(&library.to_string_lossy()), threads)
-            }
             SERIAL_C => Pthreadpool::without_threads(SYSTEM_PTHREADPOOL).map(Self::Pthreadpool),
-            "pthreadpool" => Self::start(name, Some(SYSTEM_PTHREADPOOL), threads),
+            PTHREADPOOL => Pthreadpool::start(SYSTEM_PTHREADPOOL, threads).map(Self::Pthreadpool),
             "rayon" | RAYON_INSIDE => start_rayon().map(|()| Self::Rayon {
                 inside: name == RAYON_INSIDE,
             }),
@@ -306,12 +232,6 @@ impl Pool {
         // SAFETY: the same contract as this function's.
         unsafe { self.run(kernel) }
     }
-}
-
-/// The folder in which Cargo built this program.
-pub fn build_folder() -> &'static Path {
-    let folder = Path::new(env!("OUT_DIR")).ancestors().nth(3);
-    folder.expect("OUT_DIR is FOLDER/build/PACKAGE/out")
 }
 
 /// Takes the task by value, so that its stores cannot alias what it captured.

@@ -3,48 +3,27 @@
 mod kernels;
 mod nesting;
 mod programs;
-pub mod sweep;
+mod sweep;
 mod workloads;
 
+use crate::columns::{SERIAL_C, USUAL};
 use crate::jobs::{Job, Work};
-use crate::pools::{CHILI, FORKPOOL_INLINE, FORKPOOL_RAW, FORTE, SERIAL_C};
+use harness::{Chart, Suite};
 use std::time::Duration;
 
-pub struct Suite {
-    pub name: &'static str,
-    /// No two rows of any suites have the same name.
-    pub rows: fn() -> Vec<Row>,
-    /// Pools that each get a column with the subject's ratio to them, besides the best peer.
-    pub baselines: &'static [&'static str],
-}
+type Rows = fn() -> Vec<Row>;
 
 /// The first is the default.
-pub static SUITES: [Suite; 5] = [
-    Suite {
-        name: "programs",
-        rows: programs::rows,
-        baselines: &[],
-    },
-    Suite {
-        name: "workloads",
-        rows: workloads::rows,
-        baselines: &[],
-    },
-    Suite {
-        name: "nesting",
-        rows: nesting::rows,
-        baselines: &[FORKPOOL_INLINE],
-    },
-    Suite {
-        name: "sweep",
-        rows: sweep::rows,
-        baselines: &[],
-    },
-    Suite {
-        name: "kernels",
-        rows: kernels::rows,
-        baselines: &["rayon", FORKPOOL_RAW],
-    },
+const SUITES: [(&str, Rows, Chart); 5] = [
+    ("programs", programs::rows, Chart::Grid),
+    ("workloads", workloads::rows, Chart::Grid),
+    ("nesting", nesting::rows, Chart::Grid),
+    (
+        "sweep",
+        sweep::rows,
+        Chart::GridAndSpeedUp(sweep::SIZE_PREFIX),
+    ),
+    ("kernels", kernels::rows, Chart::Grid),
 ];
 
 /// Who makes the calls, and when.
@@ -74,8 +53,8 @@ pub struct Row {
     pub cpu_of: Option<&'static str>,
     /// Whether the row is judged by its difference from the serial loop, and not against peers.
     pub too_short_to_share: bool,
-    /// The pools that can run the job, if they are not the usual ones.
-    pub pools: Option<&'static [&'static str]>,
+    /// The pools that can run the job.
+    pub pools: &'static [&'static str],
 }
 
 impl Row {
@@ -87,7 +66,7 @@ impl Row {
             threads_per_core: 1,
             cpu_of: None,
             too_short_to_share: false,
-            pools: None,
+            pools: &USUAL,
         }
     }
 
@@ -115,10 +94,7 @@ impl Row {
     }
 
     fn only_on(self, pools: &'static [&'static str]) -> Self {
-        Self {
-            pools: Some(pools),
-            ..self
-        }
+        Self { pools, ..self }
     }
 
     fn too_short_to_share(self) -> Self {
@@ -128,20 +104,30 @@ impl Row {
         }
     }
 
-    pub fn runs_on(&self, pool: &str) -> bool {
-        match self.pools {
-            Some(pools) => pools.contains(&pool),
-            None if pool == SERIAL_C => self.too_short_to_share,
-            None => ![FORKPOOL_RAW, FORKPOOL_INLINE, CHILI, FORTE].contains(&pool),
-        }
-    }
-
-    /// The name under which this row's samples are kept.
-    pub fn sampled_as(&self) -> &str {
-        self.cpu_of.unwrap_or(&self.name)
+    fn listing(&self) -> harness::Row {
+        let mut listing = harness::Row {
+            cpu_of: self.cpu_of,
+            too_short_to_share: self.too_short_to_share,
+            caller_sleeps: matches!(self.pattern, CallPattern::AfterSleep(_)),
+            ..harness::Row::new(&self.name, self.pools)
+        };
+        listing
+            .pools
+            .extend(self.too_short_to_share.then_some(SERIAL_C));
+        listing
     }
 }
 
 pub fn all_rows() -> impl Iterator<Item = Row> {
-    SUITES.iter().flat_map(|suite| (suite.rows)())
+    SUITES.iter().flat_map(|(_, rows, _)| rows())
+}
+
+/// The suites, as the harness needs to know them.
+pub fn listing() -> Vec<Suite> {
+    let suite = |(name, rows, chart): (_, Rows, _)| Suite {
+        name,
+        rows: rows().iter().map(Row::listing).collect(),
+        chart,
+    };
+    SUITES.map(suite).into()
 }

@@ -1,19 +1,28 @@
 //! Loops inside loops, a reduction of large values, and recursive `join`.
 
 use super::Row;
+use crate::columns::{CHILI, FORKPOOL, FORKPOOL_INLINE, FORTE, LAST_RELEASE, RAYON_INSIDE, SERIAL};
 use crate::jobs::{Fib, Nested, ReduceVectors};
-use crate::pools::{CHILI, FORKPOOL, FORKPOOL_INLINE, FORTE, RAYON_INSIDE, SERIAL};
 
 const NESTING: &[&str] = &[
     SERIAL,
     FORKPOOL,
+    LAST_RELEASE,
     FORKPOOL_INLINE,
     "tbb",
     "rayon",
     RAYON_INSIDE,
 ];
-const REDUCING: &[&str] = &[SERIAL, FORKPOOL, "tbb", "rayon", RAYON_INSIDE];
-const JOINING: &[&str] = &[SERIAL, FORKPOOL, "rayon", RAYON_INSIDE, CHILI, FORTE];
+const REDUCING: &[&str] = &[SERIAL, FORKPOOL, LAST_RELEASE, "tbb", "rayon", RAYON_INSIDE];
+const JOINING: &[&str] = &[
+    SERIAL,
+    FORKPOOL,
+    LAST_RELEASE,
+    "rayon",
+    RAYON_INSIDE,
+    CHILI,
+    FORTE,
+];
 
 pub fn rows() -> Vec<Row> {
     let skewed = || (0..16).map(|item| if item == 0 { 400 } else { 4 });

@@ -12,25 +12,37 @@ const LAYER: [(usize, u32); 24] = [
     (10, 60), (72, 140), (160, 10), (28, 130), (5, 180), (112, 100), (56, 12), (36, 190),
 ];
 
+/// The serial work between two loops, in the rows that have any.
+const GAP: Duration = Duration::from_micros(5);
+
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("layer-24", layer),
+        Row::new("layer-24", || layer(SITES)),
+        Row::new("layer-two-kernels", || layer(2)),
+        Row::new("layer-one-kernel", || layer(1)),
         Row::new("growing-short", || growing(16, 4)),
         Row::new("growing-8us", || growing(200, 30)),
         Row::new("mixed-cost", || {
             let costs = [2, 2, 2, 600, 2, 40, 2, 2];
             Program::new(costs.map(|cost| Step::new(0, 64, cost))).per_loop()
         }),
-        Row::new("cycle-64", cycle),
-        Row::new("layer-gaps", || {
-            layer().with_serial_work(Duration::from_micros(5))
+        Row::new("cycle-64", || cycle(SITES)),
+        Row::new("cycle-one-kernel", || cycle(1)),
+        Row::new("layer-gaps", || layer(SITES).with_serial_work(GAP)),
+        Row::new("gaps-one-kernel", || layer(1).with_serial_work(GAP)),
+        Row::new("pipeline-16k", || Pipeline::<true>::new(1 << 14)),
+        Row::new("pipeline-16k-one-kernel", || {
+            Pipeline::<false>::new(1 << 14)
         }),
-        Row::new("pipeline-16k", || Pipeline::new(1 << 14)),
-        Row::new("pipeline-128k", || Pipeline::new(1 << 17)),
+        Row::new("pipeline-128k", || Pipeline::<true>::new(1 << 17)),
+        Row::new("pipeline-128k-one-kernel", || {
+            Pipeline::<false>::new(1 << 17)
+        }),
         Row::new("rare-slow", || {
             let cost = |call| if call == 0 { 30_000 } else { 2 };
             Program::new((0..200).map(|call| Step::new(0, 64, cost(call)))).per_loop()
         }),
+        Row::new("rare-skew", rare_skew),
         short("short-2", 1, 1, |_| 2),
         short("short-32", 1, 1, |_| 32),
         short("short-200", 1, 1, |_| 200),
@@ -39,9 +51,17 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-fn layer() -> Program {
+/// The layer's loops, which take turns to use at most `kernels` call sites.
+fn layer(kernels: usize) -> Program {
     let steps = LAYER.into_iter().enumerate();
-    Program::new(steps.map(|(site, (items, cost))| Step::new(site, items, cost)))
+    Program::new(steps.map(|(site, (items, cost))| Step::new(site % kernels, items, cost)))
+}
+
+/// One call site of 128 items. In one call of 32, the first quarter is 40 times dearer.
+fn rare_skew() -> Program {
+    let cost = |call, item| if call == 0 && item < 32 { 4000 } else { 100 };
+    let step = |call| Step::uneven(0, (0..128).map(|item| cost(call, item)).collect());
+    Program::new((0..32).map(step)).per_loop()
 }
 
 /// One call site, whose length goes up by one with each call.
@@ -49,13 +69,18 @@ fn growing(shortest: usize, cost: u32) -> Program {
     Program::new((shortest..=shortest + 96).map(|items| Step::new(0, items, cost))).per_loop()
 }
 
-/// 64 loops of 4 to 256 items and 0.25 to 32 µs, each spread evenly on a logarithmic scale.
-fn cycle() -> Program {
+/// 64 loops of 4 to 256 items and 0.25 to 32 µs, each spread evenly on a logarithmic scale. They
+/// take turns to use at most `kernels` call sites.
+fn cycle(kernels: usize) -> Program {
     let mut random = fastrand::Rng::with_seed(1);
     Program::new((0..64).map(|site| {
         let items = 4.0 * 64_f64.powf(random.f64());
         let multiplies = 250.0 * 128_f64.powf(random.f64());
-        Step::new(site, items as usize, (multiplies / items).ceil() as u32)
+        Step::new(
+            site % kernels,
+            items as usize,
+            (multiplies / items).ceil() as u32,
+        )
     }))
 }
 

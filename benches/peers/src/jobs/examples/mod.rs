@@ -15,14 +15,16 @@ pub use spmv::spmv;
 pub use stencil::stencil;
 
 use super::Job;
-use crate::pools::{Form, Pool, FORKPOOL, FORKPOOL_RAW, RAYON_INSIDE, SERIAL};
+use crate::columns::{FORKPOOL, FORKPOOL_RAW, LAST_RELEASE, RAYON_INSIDE, SERIAL};
+use crate::pools::{Form, Pool};
 use crate::sys::Buffer;
 use std::{mem, slice};
 
 /// The pools that can run these jobs.
-pub const POOLS: [&str; 7] = [
+pub const POOLS: [&str; 8] = [
     SERIAL,
     FORKPOOL,
+    LAST_RELEASE,
     FORKPOOL_RAW,
     "omp-static",
     "omp-dynamic",

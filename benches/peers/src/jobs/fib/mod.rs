@@ -1,6 +1,6 @@
 //! Recursive fork-join with almost no work, which shows the cost of a `join`.
 
-mod forms;
+pub mod forms;
 
 use super::Job;
 use crate::pools::Pool;
@@ -16,7 +16,7 @@ impl Fib {
             Pool::Serial => serial(n),
             Pool::Forkpool(_) => forkpool(n),
             Pool::Rayon { .. } => forms::rayon(n),
-            Pool::Chili(pool) => forms::chili(&mut pool.scope(), n),
+            Pool::Chili(pool) => forms::on_chili(pool, n),
             #[cfg(feature = "forte")]
             Pool::Forte(pool) => pool.with_worker(|worker| forms::forte(worker, n)),
             _ => unreachable!("the row runs only on pools with a join"),

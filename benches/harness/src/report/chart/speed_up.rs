@@ -1,8 +1,8 @@
 //! Speed-up over the serial loop, against the size of the job.
 
 use super::svg::{Svg, MARGIN};
-use crate::report::{Line, Role, Table};
-use crate::suites::sweep::SIZE_PREFIX;
+use crate::report::{Line, Table};
+use crate::{Pool, Role};
 
 const LEFT: f64 = 56.0;
 const RIGHT: f64 = 650.0;
@@ -14,25 +14,24 @@ const SUBJECT: &str = "stroke='#2f81f7' stroke-width='4' stroke-linejoin='round'
 const COLOURS: [&str; 5] = ["#e8590c", "#2f9e44", "#be4bdb", "#b08800", "#868e96"];
 const DASHES: [&str; 3] = ["none", "7 3", "2 3"];
 
-/// `None` without the serial loop's time at two sizes.
-pub fn draw(table: &Table, machine: &str) -> Option<String> {
+/// Draws the rows whose names start with `prefix`. `None` without the serial loop's time at two sizes.
+pub fn draw(table: &Table, prefix: &str, machine: &str) -> Option<String> {
     let lines = table.lines.iter();
     let sizes: Vec<(f64, &Line)> = lines
-        .filter(|line| line.row.name.starts_with(SIZE_PREFIX))
-        .filter_map(|line| Some((line.figure(Role::Serial)?, line)))
+        .filter(|line| line.row.name.starts_with(prefix))
+        .filter_map(|line| Some((line.best(Role::Serial)?.value()?, line)))
         .collect();
     let [(least, _), .., (most, _)] = sizes[..] else {
         return None;
     };
     let mut pools = super::drawn_pools(table);
-    pools.retain(|pool| pool.1 != Role::Serial);
-    let curve = |pool: &str| -> Vec<(f64, f64)> {
-        let point = |&(serial, line): &(f64, &Line)| {
-            Some((serial, serial / line.cell(pool)?.figure.as_ref().ok()?))
-        };
+    pools.retain(|pool| pool.role != Role::Serial);
+    let curve = |pool: &Pool| -> Vec<(f64, f64)> {
+        let point =
+            |&(serial, line): &(f64, &Line)| Some((serial, serial / line.cell(pool)?.value()?));
         sizes.iter().filter_map(point).collect()
     };
-    let points = pools.iter().flat_map(|pool| curve(pool.0));
+    let points = pools.iter().flat_map(|pool| curve(pool));
     let highest = points.map(|point| point.1).fold(1.0, f64::max);
     let step = (highest / 8.0).log2().ceil().exp2();
     let steps = (highest / step).ceil();
@@ -63,8 +62,8 @@ pub fn draw(table: &Table, machine: &str) -> Option<String> {
     svg.text(label, "middle", "Time of the serial loop");
 
     // The subject comes first in the key, and is drawn last.
-    for (index, &(pool, role)) in pools.iter().enumerate().rev() {
-        let (stroke, class) = match role {
+    for (index, pool) in pools.iter().enumerate().rev() {
+        let (stroke, class) = match pool.role {
             Role::Subject => (SUBJECT.into(), "strong"),
             _ => (peer_stroke(index.saturating_sub(1)), ""),
         };
@@ -73,7 +72,7 @@ pub fn draw(table: &Table, machine: &str) -> Option<String> {
         svg.line(&points, &stroke);
         let key = TOP + 6.0 + 22.0 * index as f64;
         svg.line(&[(RIGHT + 20.0, key), (RIGHT + 50.0, key)], &stroke);
-        svg.text((RIGHT + 58.0, key), class, pool);
+        svg.text((RIGHT + 58.0, key), class, &pool.name);
     }
     Some(svg.finish())
 }

@@ -1,10 +1,10 @@
 //! Every row beside every pool, as a grid of ratios coloured by their size.
 
 use super::svg::{Svg, MARGIN};
-use crate::report::{Cell, Line, Role, Table};
-use crate::samples::Fault;
+use crate::report::{Cell, Line, Table};
+use crate::Role;
 
-const LABELS: f64 = 128.0;
+const LABELS: f64 = 180.0;
 const TOP: f64 = 102.0;
 const WIDTH: f64 = 62.0;
 /// The subject's column holds a time, not a ratio.
@@ -28,7 +28,10 @@ const SCALE: [(f64, Shade, &str); 6] = [
 
 pub fn draw(table: &Table, machine: &str) -> Option<String> {
     let pools = super::drawn_pools(table);
-    let &(subject, _) = pools.first().filter(|pool| pool.1 == Role::Subject)?;
+    let subject = &pools
+        .first()
+        .filter(|pool| pool.role == Role::Subject)?
+        .name;
     let left = |column: usize| match column {
         0 => LABELS,
         _ => LABELS + SUBJECT_WIDTH + WIDTH * (column - 1) as f64,
@@ -36,19 +39,19 @@ pub fn draw(table: &Table, machine: &str) -> Option<String> {
     let top = |row: usize| TOP + HEIGHT * row as f64;
     let bottom = top(table.lines.len());
     let mut svg = Svg::new(
-        (left(pools.len()).max(740.0) + MARGIN, bottom + 48.0),
+        (left(pools.len()).max(790.0) + MARGIN, bottom + 48.0),
         &format!("Each pool's time, as a multiple of {subject}'s"),
         &format!("{machine}. Above 1, {subject} is faster. A figure in brackets does not count."),
     );
 
-    for (column, &(pool, role)) in pools.iter().enumerate() {
+    for (column, pool) in pools.iter().enumerate() {
         let (x, width) = (left(column), left(column + 1) - left(column) - 2.0);
         let middle = x + width / 2.0;
-        let class = match role {
+        let class = match pool.role {
             Role::Subject => "middle strong",
             _ => "middle small",
         };
-        for (line, text) in heading(pool).into_iter().rev().enumerate() {
+        for (line, text) in heading(&pool.name).into_iter().rev().enumerate() {
             svg.text((middle, TOP - 12.0 - 13.0 * line as f64), class, text);
         }
         for (row, line) in table.lines.iter().enumerate() {
@@ -88,15 +91,13 @@ fn heading(pool: &str) -> Vec<&str> {
 }
 
 fn content(line: &Line, cell: &Cell) -> Option<(String, Shade)> {
-    let figure = match cell.figure {
-        Ok(figure) => figure,
-        Err(Fault::Hangs) => return Some(("hangs".into(), FAULT)),
-        Err(_) => return Some(("fails".into(), FAULT)),
-    };
-    if cell.role == Role::Subject {
-        return Some((line.show(figure), NEUTRAL));
+    if cell.figure.is_err() {
+        return Some((line.show(cell), FAULT));
     }
-    let ratio = line.ratio_to(cell.pool)?.recip();
+    if cell.role == Role::Subject {
+        return Some((line.show(cell), NEUTRAL));
+    }
+    let ratio = cell.ratio_to(line.best(Role::Subject)?)?;
     let decimals = usize::from(ratio < 9.95) + usize::from(ratio < 1.995);
     let text = format!("{ratio:.decimals$}");
     Some(match cell.role {

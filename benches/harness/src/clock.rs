@@ -4,6 +4,8 @@ use crate::samples::{median, Sample};
 use crate::sys;
 use std::time::{Duration, Instant};
 
+/// Long enough for the kernel to spread a new pool's threads over the cores.
+pub const WARM_UP: Duration = Duration::from_millis(30);
 /// A sample is the median of this many batches of calls, so that one interruption does not spoil it.
 const BATCHES: u32 = 5;
 /// The number of untimed calls with pauses, which let a pool adapt its spinning to them.

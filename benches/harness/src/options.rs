@@ -1,34 +1,36 @@
 //! The command line.
 
-use crate::pools::{self, CONTROL_SUFFIX, FORKPOOL, SERIAL_CPP};
-use crate::suites::{self, Row, Suite, SUITES};
+use crate::{Bench, Pool, Role, Row, Suite};
 use lexopt::prelude::*;
 use std::{path::PathBuf, process, thread, time::Duration};
 
 const HELP: &str = "\
 Measures forkpool beside other thread pools, and prints a Markdown table.
 
-Usage: peers [SUITE...] [OPTIONS]
+Usage: run [SUITE...] [OPTIONS]
 
   --rows A,B           only these rows, of any suite; `size-*` matches a prefix
   --pools A,B          only these pools, and the subject
-  --subject NAME       the pool that is judged against the others [forkpool]
+  --subject NAME       the pool that is judged against the others [the first]
   --library NAME=PATH  add a shared library with pthreadpool's interface (repeatable)
   --rounds N           samples of each cell [7]
-  --millis N           measuring time of a sample [40]
-  --fastest            show each cell's fastest sample, not the median
+  --millis N           measuring time of a sample
+  --fastest            show each cell's fastest sample
   --threads N          threads in a pool [one a core]
   --save FILE          write the samples to FILE
   --load FILE...       measure nothing, and merge the samples in these files
   --charts DIR         draw SVG charts in DIR
+  --build-only         build what these rows and pools need, and measure nothing
 ";
 
-pub struct Options {
+pub struct Options<'a> {
+    pub bench: &'a Bench,
     /// The suites and rows that were asked for.
     suites: Vec<String>,
     rows: Vec<String>,
     pools: Vec<String>,
-    libraries: Vec<(String, String)>,
+    /// The benchmark's pools, and then the libraries.
+    known_pools: Vec<Pool>,
     pub subject: String,
     pub rounds: usize,
     pub span: Duration,
@@ -37,26 +39,26 @@ pub struct Options {
     pub save: Option<PathBuf>,
     pub load: Vec<PathBuf>,
     pub charts: Option<PathBuf>,
-    /// The row and pool of the one sample to take: how the program runs itself.
-    pub sample: Option<(String, String)>,
+    pub build_only: bool,
 }
 
-impl Options {
-    pub fn parse(mut args: lexopt::Parser) -> Result<Self, lexopt::Error> {
+impl<'a> Options<'a> {
+    pub fn parse(bench: &'a Bench, mut args: lexopt::Parser) -> Result<Self, lexopt::Error> {
         let mut options = Self {
+            bench,
             suites: Vec::new(),
             rows: Vec::new(),
             pools: Vec::new(),
-            libraries: Vec::new(),
-            subject: FORKPOOL.into(),
+            known_pools: bench.pools.clone(),
+            subject: bench.pools[0].name.clone(),
             rounds: 7,
-            span: Duration::from_millis(40),
+            span: Duration::from_millis(bench.millis as u64),
             threads: thread::available_parallelism().map_or(1, usize::from),
             fastest: false,
             save: None,
             load: Vec::new(),
             charts: None,
-            sample: None,
+            build_only: false,
         };
         while let Some(arg) = args.next()? {
             match arg {
@@ -75,16 +77,13 @@ impl Options {
                 Long("save") => options.save = Some(args.value()?.into()),
                 Long("load") => options.load.extend(args.values()?.map(PathBuf::from)),
                 Long("charts") => options.charts = Some(args.value()?.into()),
-                Long("sample") => {
-                    options.sample = Some((args.value()?.string()?, args.value()?.string()?))
-                }
+                Long("build-only") => options.build_only = true,
                 Short('h') | Long("help") => {
-                    let suites: Vec<_> = SUITES.iter().map(|suite| suite.name).collect();
-                    println!(
-                        "{HELP}\nSuites: {}\nPools: {}",
-                        suites.join(", "),
-                        pools::NAMES.join(", ")
-                    );
+                    println!("{HELP}\nPools: {}", names(&bench.pools).join(", "));
+                    for suite in &bench.suites {
+                        let rows = Vec::from_iter(suite.rows.iter().map(|row| &*row.name));
+                        println!("\nSuite {}: {}", suite.name, rows.join(", "));
+                    }
                     process::exit(0);
                 }
                 _ => return Err(arg.unexpected()),
@@ -99,70 +98,75 @@ impl Options {
                 .all(|c| c.is_alphanumeric() || "-_.+".contains(c))
         };
         match argument.split_once('=') {
-            Some((name, _)) if pools::NAMES.contains(&name) || self.library(name).is_some() => {
+            Some((name, _)) if self.known_pools.iter().any(|pool| pool.name == name) => {
                 Err(format!("--library: there is already a pool named {name}"))
             }
             Some((name, path)) if plain(name) && !name.is_empty() && !path.is_empty() => {
-                self.libraries.push((name.into(), path.into()));
+                self.known_pools.push(Pool {
+                    library: Some(path.into()),
+                    ..Pool::new(name, Role::Peer)
+                });
                 Ok(())
             }
             _ => Err("--library takes NAME=PATH, with a name of letters, digits and -_.+".into()),
         }
     }
 
-    /// The path of a pool that `--library` added.
-    pub fn library(&self, pool: &str) -> Option<&str> {
-        self.libraries
-            .iter()
-            .find(|(name, _)| name == pool)
-            .map(|(_, path)| &**path)
-    }
-
     /// The chosen rows, by suite.
-    pub fn rows(&self) -> Result<Vec<(&'static Suite, Vec<Row>)>, String> {
-        let suites: Vec<_> = SUITES.iter().map(|suite| suite.name.to_owned()).collect();
-        let rows: Vec<_> = suites::all_rows().map(|row| row.name).collect();
+    pub fn rows(&self) -> Result<Vec<(&'a Suite, Vec<&'a Row>)>, String> {
+        let all = &self.bench.suites;
+        let suites = Vec::from_iter(all.iter().map(|suite| suite.name));
+        let rows = all.iter().flat_map(|suite| &suite.rows);
         known("suite", &self.suites, &suites)?;
-        known("row", &self.rows, &rows)?;
-        let unchosen = self.suites.is_empty() && self.rows.is_empty();
-        let chosen = |suite: &str, row: &Row| match unchosen {
-            true => suite == SUITES[0].name || !self.load.is_empty(),
-            false => matches(&self.suites, suite) || matches(&self.rows, &row.name),
+        known(
+            "row",
+            &self.rows,
+            &Vec::from_iter(rows.map(|row| &*row.name)),
+        )?;
+        let chosen = |suite: &Suite, row: &Row| {
+            if self.suites.is_empty() && self.rows.is_empty() {
+                return suite.name == all[0].name || !self.load.is_empty();
+            }
+            matches(&self.suites, suite.name) || matches(&self.rows, &row.name)
         };
-        let rows_of = |suite: &'static Suite| {
-            let rows = (suite.rows)()
-                .into_iter()
-                .filter(|row| chosen(suite.name, row));
+        let rows_of = |suite: &'a Suite| {
+            let rows = suite.rows.iter().filter(|row| chosen(suite, row));
             (suite, rows.collect())
         };
-        Ok(SUITES.iter().map(rows_of).collect())
+        Ok(all.iter().map(rows_of).collect())
     }
 
-    /// The chosen columns, out of the built-in pools, the libraries and those `loaded`.
-    pub fn columns<'a>(
-        &'a self,
-        loaded: impl Iterator<Item = &'a str>,
-    ) -> Result<Vec<String>, String> {
-        let mut all = pools::NAMES.map(String::from).to_vec();
-        for name in self.libraries.iter().map(|(name, _)| &**name).chain(loaded) {
-            if !all.iter().any(|known| known == name) {
-                all.push(name.into());
+    /// The subject, its control, and the other chosen columns out of those known and those `loaded`.
+    pub fn columns<'b>(&self, loaded: impl Iterator<Item = &'b str>) -> Result<Vec<Pool>, String> {
+        let mut all = self.known_pools.clone();
+        for name in loaded {
+            // Only a library can be unknown. Nothing is measured, so it needs no path.
+            if all.iter().all(|pool| pool.name != name) {
+                all.push(Pool {
+                    library: Some(String::new()),
+                    ..Pool::new(name, Role::Peer)
+                });
             }
         }
-        known("pool", &self.pools, &all)?;
-        let subject = all.iter().position(|name| *name == self.subject);
-        all.remove(subject.ok_or_else(|| unknown("pool", &self.subject, &all))?);
-        all.retain(|name| match self.pools.is_empty() {
-            true => name != SERIAL_CPP,
-            false => matches(&self.pools, name),
-        });
-        let mut columns = vec![
-            self.subject.clone(),
-            format!("{}{CONTROL_SUFFIX}", self.subject),
-        ];
-        columns.extend(all);
-        Ok(columns)
+        known("pool", &self.pools, &names(&all))?;
+        let index = all.iter().position(|pool| pool.name == self.subject);
+        let index = index.ok_or_else(|| unknown("pool", &self.subject, &names(&all)))?;
+        let subject = Pool {
+            role: Role::Subject,
+            ..all.remove(index)
+        };
+        if self.pools.is_empty() {
+            all.retain(|pool| !pool.is_optional);
+        } else {
+            all.retain(|pool| matches(&self.pools, &pool.name));
+        }
+        let control = subject.control();
+        Ok([subject, control].into_iter().chain(all).collect())
     }
+}
+
+fn names(pools: &[Pool]) -> Vec<&str> {
+    pools.iter().map(|pool| &*pool.name).collect()
 }
 
 fn list(args: &mut lexopt::Parser) -> Result<Vec<String>, lexopt::Error> {
@@ -194,7 +198,7 @@ fn matches(patterns: &[String], name: &str) -> bool {
         })
 }
 
-fn known(kind: &str, patterns: &[String], names: &[String]) -> Result<(), String> {
+fn known(kind: &str, patterns: &[String], names: &[&str]) -> Result<(), String> {
     match patterns
         .chunks(1)
         .find(|pattern| !names.iter().any(|name| matches(pattern, name)))
@@ -204,7 +208,7 @@ fn known(kind: &str, patterns: &[String], names: &[String]) -> Result<(), String
     }
 }
 
-fn unknown(kind: &str, name: &str, names: &[String]) -> String {
+fn unknown(kind: &str, name: &str, names: &[&str]) -> String {
     format!(
         "there is no {kind} {name:?}; choose from {}",
         names.join(", ")

@@ -1,5 +1,6 @@
 //! Raw samples, and their file: a line for each, with tabs between row, pool and outcome.
 
+use crate::bench::pool_of;
 use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -90,8 +91,6 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 pub struct Samples {
     /// On what the samples were taken; several if files from different machines were loaded.
     pub machines: Vec<String>,
-    /// Whether a cell is summed up by its fastest sample, and not by the median.
-    pub fastest: bool,
     cells: BTreeMap<(String, String), Vec<Outcome>>,
 }
 
@@ -103,34 +102,27 @@ impl Samples {
             .push(outcome);
     }
 
-    /// The figures of a cell, or its first fault.
-    pub fn summary(&self, row: &str, pool: &str) -> Option<Outcome> {
+    /// A cell's sample in each round, or its first fault.
+    pub fn cell(&self, row: &str, pool: &str) -> Option<Result<Vec<Sample>, Fault>> {
         let outcomes = self.cells.get(&(row.into(), pool.into()))?;
-        let samples: Result<Vec<_>, _> = outcomes.iter().cloned().collect();
-        Some(samples.map(|samples| {
-            let fastest = samples.iter().min_by(|a, b| a.nanos.total_cmp(&b.nanos));
-            match fastest {
-                Some(&fastest) if self.fastest => fastest,
-                _ => Sample::median(&samples),
-            }
-        }))
+        Some(outcomes.iter().cloned().collect())
     }
 
-    /// The samples by which a cell is compared with another: one a round, or only its fastest.
-    pub fn series(&self, row: &str, pool: &str) -> Vec<Sample> {
-        let outcomes = match self.fastest {
-            true => Vec::from_iter(self.summary(row, pool)),
-            false => self
-                .cells
-                .get(&(row.into(), pool.into()))
-                .cloned()
-                .unwrap_or_default(),
-        };
-        outcomes.into_iter().flatten().collect()
+    /// The pool of each cell.
+    pub fn pools(&self) -> impl Iterator<Item = &str> {
+        let pools = self.cells().map(|(_, variant, _)| pool_of(variant));
+        pools.filter(|&pool| pool != ROUND_TRIP)
+    }
+
+    /// The fewest samples that a cell without a fault has.
+    pub fn rounds(&self) -> usize {
+        let cells = self.cells.values();
+        let sound = cells.filter(|outcomes| outcomes.iter().all(Result::is_ok));
+        sound.map(Vec::len).min().unwrap_or(0)
     }
 
     /// The row, the pool and the outcomes of each cell.
-    pub fn cells(&self) -> impl Iterator<Item = (&str, &str, &[Outcome])> {
+    fn cells(&self) -> impl Iterator<Item = (&str, &str, &[Outcome])> {
         self.cells
             .iter()
             .map(|((row, pool), outcomes)| (&**row, &**pool, &**outcomes))

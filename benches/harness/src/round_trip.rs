@@ -1,10 +1,11 @@
 //! The round trip of one cache line between two cores: the limit for a real hand-over.
 
-use super::clock;
-use crate::samples::{Fault, Outcome};
-use crate::sys;
+use crate::samples::Sample;
+use crate::{clock, sys};
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::{thread, time::Duration};
+
+const SPAN: Duration = Duration::from_millis(10);
 
 const PONG: u8 = 0;
 const PING: u8 = 1;
@@ -14,10 +15,11 @@ const DONE: u8 = 2;
 #[repr(align(128))]
 struct CacheLine(AtomicU8);
 
-pub fn measure(span: Duration) -> Outcome {
+/// `None` on one CPU.
+pub fn measure() -> Option<Sample> {
     // The first and the last CPU are the least likely to be two halves of one core.
     let [first, .., last] = sys::allowed_cpus()[..] else {
-        return Err(Fault::Missing("it takes two CPUs".into()));
+        return None;
     };
     let line = &CacheLine(AtomicU8::new(PONG));
     thread::scope(|scope| {
@@ -31,12 +33,16 @@ pub fn measure(span: Duration) -> Outcome {
                 }
             }
         });
-        sys::pin(first);
-        let sample = clock::back_to_back(span / 4, span, || {
-            line.0.store(PING, Relaxed);
-            while line.0.load(Relaxed) != PONG {}
+        // Not on this thread, whose CPUs the samples' processes inherit.
+        let pings = scope.spawn(move || {
+            sys::pin(first);
+            let sample = clock::back_to_back(SPAN / 4, SPAN, || {
+                line.0.store(PING, Relaxed);
+                while line.0.load(Relaxed) != PONG {}
+            });
+            line.0.store(DONE, Relaxed);
+            sample
         });
-        line.0.store(DONE, Relaxed);
-        Ok(sample)
+        pings.join().ok()
     })
 }

@@ -1,41 +1,26 @@
 //! Takes one sample of one row on one pool, in a process that does nothing else.
 
-mod clock;
-mod round_trip;
-
 use crate::jobs::Job;
 use crate::pools::Pool;
-use crate::samples::{self, Fault, Outcome, Sample, ROUND_TRIP};
 use crate::suites::{self, CallPattern, Row};
-use crate::sys::{self, Child};
-use clock::Window;
+use crate::sys::Child;
+use harness::clock::{self, Window, WARM_UP};
+use harness::samples::{self, Fault, Outcome, Sample};
+use harness::{sys, Request};
 use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// Long enough for the kernel to spread a new pool's threads over the cores.
-const WARM_UP: Duration = Duration::from_millis(30);
 /// A forked child that has not finished its first call by now hangs.
 const FIRST_CALL_LIMIT: Duration = Duration::from_millis(500);
 
-pub struct Request<'a> {
-    pub row: &'a str,
-    pub pool: &'a str,
-    pub library: Option<&'a str>,
-    pub threads: usize,
-    /// The measuring time.
-    pub span: Duration,
-}
+pub struct Sampler<'a>(pub &'a Request);
 
-impl Request<'_> {
+impl Sampler<'_> {
     pub fn measure(&self) -> Outcome {
-        sys::watchdog(self.limit());
-        if self.row == ROUND_TRIP {
-            return round_trip::measure(self.span);
-        }
-        let row = suites::all_rows().find(|row| row.name == self.row);
+        let row = suites::all_rows().find(|row| row.name == self.0.row);
         let row = &row.ok_or_else(|| Fault::Fails("no such row".into()))?;
-        let span = self.span;
+        let span = self.0.span;
         let steady = |call: &mut dyn FnMut()| clock::back_to_back(WARM_UP, span, call);
         match row.pattern {
             CallPattern::BackToBack => self.with_job(row, |pool, job| checked(pool, job, steady)),
@@ -64,26 +49,21 @@ impl Request<'_> {
                 clock::warm_up(WARM_UP, || job.call(pool));
                 in_child(pool, job, |call| {
                     call();
-                    sys::watchdog(self.limit());
+                    sys::watchdog(self.0.limit());
                     steady(call)
                 })
             }),
         }
     }
 
-    /// A process that has not finished by now hangs.
-    fn limit(&self) -> Duration {
-        Duration::from_secs(10) + self.span * 5
-    }
-
     /// When threads outnumber cores, a sample must span many of the kernel's time slices.
     fn window(&self) -> Window {
-        Window::after(WARM_UP * 3 / 2, self.span * 2)
+        Window::after(WARM_UP * 3 / 2, self.0.span * 2)
     }
 
     fn start(&self, row: &Row) -> Result<Pool, Fault> {
-        let threads = self.threads * row.threads_per_core;
-        Pool::start(self.pool, self.library, threads).map_err(Fault::Missing)
+        let threads = self.0.threads * row.threads_per_core;
+        Pool::start(&self.0.pool, &self.0.schedule, threads).map_err(Fault::Missing)
     }
 
     fn with_job(
@@ -111,7 +91,7 @@ impl Request<'_> {
                 checked(pool, job, |call| window.count_calls(call))
             })
         };
-        let children: Vec<_> = (0..count).map(|_| fork(self.limit(), body)).collect();
+        let children: Vec<_> = (0..count).map(|_| fork(self.0.limit(), body)).collect();
         combined(children.into_iter().map(|child| wait(child?)).collect())
     }
 
