@@ -101,12 +101,12 @@ impl RayonTeam {
     /// that: no longer than handing the call over would take.
     #[inline]
     fn take_guest_place(&self, standby: &Standby) -> bool {
-        let mut spinner = Spinner::new(YIELD_INTERVAL);
+        let mut spinner = Spinner::default();
         while !self.jobs().is_open() && !self.jobs().has_broadcast() {
             if standby.try_take_place() {
                 return true;
             }
-            if !spinner.pause(2 * YIELD_INTERVAL) {
+            if !spinner.pause(2 * YIELD_INTERVAL, YIELD_INTERVAL) {
                 break;
             }
         }
@@ -224,9 +224,10 @@ fn join_as<RA, RB: Send>(
     a: impl FnOnce() -> RA,
     b: impl FnOnce(bool) -> RB + Send,
 ) -> (RA, RB) {
-    let a = move || WorkerThread::run_closure(a);
-    runtime::join(member, context, a, move |stolen| {
-        WorkerThread::run_closure(|| b(stolen))
+    // A thief runs `b` as a closure of its own.
+    WorkerThread::with_unpinned(|thread| {
+        let a = move || WorkerThread::unpin_after(thread, a);
+        WorkerThread::unpin_after(thread, || runtime::join(member, context, a, b))
     })
 }
 

@@ -36,6 +36,14 @@ impl JobQueue {
         self.calls.load(Relaxed) > 0
     }
 
+    /// Whether it has more than further tasks of an outside scope that this thread is working in. It
+    /// looks only at the two ends.
+    pub(super) fn has_other_callers_jobs(&self) -> bool {
+        let jobs = lock(&self.jobs);
+        let mut ends = jobs.front().into_iter().chain(jobs.back());
+        self.has_calls() || ends.any(|(job, _)| !job.is_awaited_with_current_task())
+    }
+
     pub(super) fn push(&self, job: Task, kind: JobKind) {
         let mut jobs = lock(&self.jobs);
         let calls = self.calls.load(Relaxed) + usize::from(kind == JobKind::Call);

@@ -5,7 +5,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `settings`, `jobs`, `turns`, `standby`, `team` | What a pool's threads share. |
+//! | `settings`, `jobs`, `turns`, `standby`, `outside_wait`, `team` | What a pool's threads share. |
 //! | `thread`, `spare`, `sleep`, `source` | What one of them does besides the runtime's work. |
 //! | `scope`, `call` | The operations of rayon's interface. |
 //! | `life`, `pool` | Starting a pool's threads, in each process. |
@@ -18,6 +18,7 @@ mod life;
 mod models;
 #[cfg(all(test, loom))]
 mod ordering_models;
+mod outside_wait;
 #[cfg(not(all(test, loom)))]
 mod pool;
 mod scope;

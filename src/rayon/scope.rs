@@ -142,7 +142,9 @@ impl RayonTeam {
                 self.close();
             }
         });
-        TaskScope::run_outside((&self.team, &self.caller_spin), member, (self, order), body);
+        self.outside_wait.run(|spin| {
+            TaskScope::run_outside((&self.team, spin), member, (self, order), body);
+        });
     }
 }
 
@@ -176,6 +178,7 @@ impl<'scope> RayonScope<'scope> {
             Some(thread) => WorkerThread::run_closure(|| thread.run_job(None, run)),
             None => run(),
         });
+        pool.outside_wait.note_end();
     }
 
     /// Queues `task` for every thread. It gets the index and the count.

@@ -235,20 +235,22 @@ impl WorkerThread<'_> {
         is_stuck: &dyn Fn() -> bool,
     ) -> bool {
         let pool = self.pool;
-        let has_jobs =
-            || pool.jobs().injected.len() > 0 || Thief::new(member, Reach::Detached).would_find();
+        let injected = &pool.jobs().injected;
+        let has_jobs = || {
+            injected.has_other_callers_jobs() || Thief::new(member, Reach::Detached).would_find()
+        };
         let has_waited = jobs.check(has_jobs).is_some();
         // Another part of a running call gets a spare only if the pool seems to be deadlocked. Otherwise
         // it could miss the thread-locals that a later broadcast gathers.
-        let computed = tasks.check(|| Thief::new(member, Reach::Any).would_find());
+        let computed =
+            tasks.check(|| injected.len() > 0 || Thief::new(member, Reach::Any).would_find());
         let is_stalled =
             computed.is_some_and(|time| time < STALL / 8 || tasks.expiries >= BUSY_STALLS);
         if pool.team.has_idle_workers() || !pool.turns().has_room_for_a_spare() {
             return false;
         }
         let job = has_waited.then(|| spare::take_job(pool, member)).flatten();
-        let take_any = || Thief::new(member, Reach::Any).look_thoroughly(true);
-        let Some(task) = job.or_else(|| is_stalled.then(take_any)?) else {
+        let Some(task) = job.or_else(|| is_stalled.then(|| self.take_from_others(member))?) else {
             return false;
         };
         spare::start(self, task, is_stuck);

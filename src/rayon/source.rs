@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::jobs::Jobs;
+use super::outside_wait::OutsideWait;
 use super::settings::RayonSettings;
 use super::standby::Standby;
 use super::team::{Queues, RayonTeam, Spawner, Threads};
@@ -10,7 +11,7 @@ use super::thread::{Role, WorkerThread};
 use super::turns::{Event, ThreadHandle, Turns};
 use crate::fork::ForkGuard;
 use crate::runtime::{Config, Occasion, SpinTime, Team, ThreadKey, ThreadSource, WorkSource};
-use crate::schedule::tuning::{HAND_OVER_SPIN_TIME, JOB_SPIN_TIME};
+use crate::schedule::tuning::JOB_SPIN_TIME;
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::SeqCst;
 use crate::sync::{Mutex, Padded};
@@ -39,7 +40,9 @@ impl RayonTeam {
             turns: Turns::default(),
         });
         let usual = SpinTime {
-            longest: JOB_SPIN_TIME,
+            shortest: JOB_SPIN_TIME,
+            // The pool's threads may fill the cores, so that one shares its core with a caller.
+            yield_interval: 0,
             ..SpinTime::DEFAULT
         };
         let team = Team::new(Config {
@@ -65,7 +68,9 @@ impl RayonTeam {
             threads,
             spawner,
             stack_size,
-            caller_spin: usual.fixed(spin.unwrap_or(u64::MAX).min(HAND_OVER_SPIN_TIME)),
+            outside_wait: OutsideWait::new(
+                usual.fixed(spin.unwrap_or(u64::MAX).min(JOB_SPIN_TIME)),
+            ),
             first_mode: Mode::current(),
         })
     }

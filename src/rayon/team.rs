@@ -5,10 +5,11 @@ use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::{Arc, Weak};
 
 use super::jobs::{JobKind, Jobs, Left};
+use super::outside_wait::OutsideWait;
 use super::settings::RayonSettings;
 use super::standby::Standby;
 use super::turns::{Event, ThreadHandle, Turns};
-use crate::runtime::{run_task, SpinTime, Task, Team, ThreadKey};
+use crate::runtime::{run_task, Task, Team, ThreadKey};
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::SeqCst;
 use crate::sync::{Mutex, Padded};
@@ -47,8 +48,7 @@ pub struct RayonTeam {
     pub(super) spawner: Spawner,
     /// The room on the stack of a thread from `spawner`.
     pub(super) stack_size: usize,
-    /// How a thread waits for a call that it has handed to this pool.
-    pub(super) caller_spin: SpinTime,
+    pub(super) outside_wait: OutsideWait,
     /// The floating-point mode that the threads start in.
     pub(super) first_mode: Mode,
 }

@@ -81,15 +81,21 @@ impl<'a> WorkerThread<'a> {
         source_state().set(ptr::from_ref(Box::leak(resident)).cast());
     }
 
+    #[inline(always)]
+    fn with_any<R>(body: impl FnOnce(Option<&WorkerThread<'_>>) -> R) -> R {
+        // SAFETY: only `run` and `settle_in` set it, to a value that is further up this thread's stack
+        // or has been leaked.
+        body(unsafe { source_state().get().cast::<WorkerThread<'_>>().as_ref() })
+    }
+
     /// Calls `body` with the current one. A resident ceases to be one in a forked child.
     #[inline(always)]
     pub(super) fn with_current<R>(body: impl FnOnce(Option<&WorkerThread<'_>>) -> R) -> R {
-        // SAFETY: only `run` and `settle_in` set it, to a value that is further up this thread's stack
-        // or has been leaked.
-        let current = unsafe { source_state().get().cast::<WorkerThread<'_>>().as_ref() };
-        body(current.filter(|thread| {
-            thread.member.is_some() || thread.role != Role::Resident || thread.pool.is_live()
-        }))
+        WorkerThread::with_any(|current| {
+            body(current.filter(|thread| {
+                thread.member.is_some() || thread.role != Role::Resident || thread.pool.is_live()
+            }))
+        })
     }
 
     /// Calls `body` with the current one and its membership, on a thread that is at work in a live pool.
@@ -133,14 +139,23 @@ impl<'a> WorkerThread<'a> {
     /// Runs one of the user's closures. The index that it is told is its own only until it returns.
     #[inline(always)]
     pub(super) fn run_closure<R>(closure: impl FnOnce() -> R) -> R {
-        WorkerThread::with_current(|current| {
-            let was_pinned = current.is_some_and(|thread| thread.is_pinned.get());
-            let result = closure();
-            if let Some(thread) = current.filter(|_| !was_pinned) {
-                thread.unpin();
-            }
-            result
-        })
+        WorkerThread::with_unpinned(|thread| WorkerThread::unpin_after(thread, closure))
+    }
+
+    /// Calls `body` with the current one, unless that is pinned.
+    #[inline(always)]
+    pub(super) fn with_unpinned<R>(body: impl FnOnce(Option<&WorkerThread<'_>>) -> R) -> R {
+        WorkerThread::with_any(|current| body(current.filter(|thread| !thread.is_pinned())))
+    }
+
+    /// The rest of `run_closure`, for the `thread` that `with_unpinned` has given.
+    #[inline(always)]
+    pub(super) fn unpin_after<R>(thread: Option<&Self>, closure: impl FnOnce() -> R) -> R {
+        let result = closure();
+        if let Some(thread) = thread {
+            thread.unpin();
+        }
+        result
     }
 
     /// Runs `job`, which came from outside the current task, within the process's limit on threads. It has

@@ -38,7 +38,7 @@ pub(crate) struct SpinTime {
     pub longest: u64,
     /// What a worker spins for instead, while work keeps coming too late for `longest` to pay.
     pub shortest: u64,
-    /// How often a spinning thread offers its core to others.
+    /// How often a thread that sees no work offers its core to others.
     pub yield_interval: u64,
 }
 

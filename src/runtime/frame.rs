@@ -61,12 +61,16 @@ pub(crate) struct Ancestor<'a> {
     next: Ancestors<'a>,
 }
 
+/// Whether `thread` owns a frame in `list`.
+pub(super) fn has_frame_of(list: Ancestors<'_>, thread: ThreadKey) -> bool {
+    std::iter::successors(list, |entry| entry.next).any(|entry| entry.frame.owner.key == thread)
+}
+
 /// Calls `body` with `list`, less any frame of `thread`. The entries before that frame are copied.
 fn without(list: Ancestors<'_>, thread: ThreadKey, body: &mut dyn FnMut(Ancestors<'_>)) {
-    let mut entries = std::iter::successors(list, |entry| entry.next);
     match list {
         Some(first) if first.frame.owner.key == thread => body(first.next),
-        Some(&Ancestor { frame, next }) if entries.any(|entry| entry.frame.owner.key == thread) => {
+        Some(&Ancestor { frame, next }) if has_frame_of(next, thread) => {
             without(next, thread, &mut |next| {
                 body(Some(&Ancestor { frame, next }))
             });

@@ -1,5 +1,7 @@
 //! The worker's side of partitioned loops: finding them, and taking part.
 
+use std::sync::Arc;
+
 use super::context::Member;
 use super::loop_share::{find_victim, LoopShare};
 use super::loop_slot::{LoopJob, LoopSlot, NO_JOB};
@@ -12,7 +14,8 @@ use crate::sync::{Moment, Parker};
 /// A loop in which a worker has an index, and where to start.
 pub(super) struct LoopWork<'a> {
     slot: &'a LoopSlot,
-    caller: &'a Parker,
+    /// It is followed only to wake the caller, who writes the line that it lies on in every call.
+    caller: &'a Arc<Parker>,
     job: LoopJob,
     index: usize,
     /// Whom to steal from, if its own share is empty.
@@ -95,7 +98,7 @@ impl<'a> LoopSearch<'a> {
     }
 
     #[inline]
-    fn slot(&self, number: usize) -> Option<(&'a LoopSlot, &'a Parker)> {
+    fn slot(&self, number: usize) -> Option<(&'a LoopSlot, &'a Arc<Parker>)> {
         let slots = &self.member.team.slots;
         let slot = (number < slots.fixed_len()).then(|| slots.get(number))?;
         Some((slot.loops.as_deref()?, &slot.place.thread.parker))

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::context::{Context, Member};
 use super::frame::FrameRef;
@@ -111,7 +112,7 @@ impl<'a> LoopShare<'a> {
 
     /// Runs a worker's own share, or else what it can steal from `victim`, and reports to the `caller`.
     #[inline]
-    pub(super) fn run_as_worker(mut self, victim: Option<usize>, caller: &Parker) {
+    pub(super) fn run_as_worker(mut self, victim: Option<usize>, caller: &Arc<Parker>) {
         let (job, member, mut claims) = (self.job, self.member, self.own_share());
         let own = claims.claim(|_| 1);
         let own = own.map(|first| self.start(first.start, claims, Moment::now()));
@@ -130,7 +131,9 @@ impl<'a> LoopShare<'a> {
             Some(frame) => Context::run_in_frame(member, frame, !job.nests, &mut work),
             None => work(),
         }
-        self.slot.completion.report(self.index, self.held, caller);
+        if self.slot.completion.report(self.index, self.held) {
+            caller.unpark();
+        }
     }
 
     /// Runs a share from its start to its end. `on_cost` is shown each measurement. It does not unwind.

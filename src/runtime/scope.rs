@@ -101,12 +101,12 @@ impl<'scope, X: Sync> TaskScope<'scope, X> {
         };
         let _mode = frame.header.float_mode.enter();
         forget_float_mode();
-        while !frame.header.latch.is_done() {
-            // SAFETY: as in `bind`.
-            match member.place.queue.pop(unsafe { frame.share() }) {
-                Some(closure) => closure(),
-                None => wait_for_visitors(member, &frame.header),
-            }
+        // SAFETY: as in `bind`.
+        while let Some(closure) = member.place.queue.pop(unsafe { frame.share() }) {
+            closure();
+        }
+        if !frame.header.latch.is_done() {
+            wait_for_visitors(member, &frame.header);
         }
     }
 

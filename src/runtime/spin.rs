@@ -4,28 +4,16 @@ use crate::schedule::tuning::PAUSES_PER_READING;
 use crate::sync::{spin_loop, yield_now, Moment, HAS_CLOCK};
 
 /// Pauses between one thread's polls, and keeps track of the time that they have taken.
+#[derive(Default)]
 pub(crate) struct Spinner {
     pauses: u32,
     /// The clock is not read for a wait that is over within a few pauses.
     started: Option<Moment>,
     elapsed: u64,
     last_yield: u64,
-    yield_interval: u64,
 }
 
 impl Spinner {
-    /// It offers the core to other threads after every `yield_interval` nanoseconds.
-    #[inline]
-    pub(crate) fn new(yield_interval: u64) -> Self {
-        Self {
-            pauses: 0,
-            started: None,
-            elapsed: 0,
-            last_yield: 0,
-            yield_interval,
-        }
-    }
-
     /// About how many nanoseconds it has spun for.
     #[inline]
     pub(super) fn elapsed(&self) -> u64 {
@@ -33,8 +21,9 @@ impl Spinner {
     }
 
     /// Pauses for a moment. It returns false, without a pause, once `limit` nanoseconds have passed.
+    /// It offers the core to other threads after every `yield_interval`.
     #[inline]
-    pub(crate) fn pause(&mut self, limit: u64) -> bool {
+    pub(crate) fn pause(&mut self, limit: u64, yield_interval: u64) -> bool {
         if !HAS_CLOCK || self.elapsed >= limit {
             return false;
         }
@@ -44,7 +33,7 @@ impl Spinner {
             return true;
         }
         let started = *self.started.get_or_insert_with(Moment::now);
-        let is_due = self.elapsed.saturating_sub(self.last_yield) >= self.yield_interval;
+        let is_due = self.elapsed.saturating_sub(self.last_yield) >= yield_interval;
         if is_due {
             yield_now();
         }

@@ -4,12 +4,13 @@ use std::ptr;
 
 use super::context::{Activity, Context, Member};
 use super::deque::Verdict;
-use super::frame::{FrameRef, Header};
+use super::frame::{has_frame_of, FrameRef, Header, Visit};
 use super::place::Place;
 use super::queue::Task;
 use super::source::Occasion;
-use crate::schedule::tuning::LOOKS_PER_THOROUGH_LOOK;
+use crate::schedule::tuning::{LOOKS_PER_THOROUGH_LOOK, MEASURABLE};
 use crate::schedule::Victims;
+use crate::sync::Moment;
 
 /// Which tasks a thread looks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,8 @@ pub(crate) struct Thief<'a> {
     victims: Victims,
     /// A place that had work at the last look, with its serial number then.
     noticed: Option<(&'a Place, usize)>,
+    /// When the last look took a task, if it did.
+    stole_at: Option<Moment>,
     /// How many looks it has made. They start at a different slot each, so that no caller hides another.
     looks: usize,
     /// How many of them may have overlooked work since the last thorough one.
@@ -44,6 +47,7 @@ impl<'a> Thief<'a> {
             awaited: None,
             victims: Victims::new(member.worker),
             noticed: None,
+            stole_at: None,
             looks: 0,
             doubts: 0,
         }
@@ -144,10 +148,15 @@ impl<'a> Thief<'a> {
     ///
     /// Its cost depends on neither the number of threads nor the depth of their stacks.
     pub(super) fn look(&mut self, has_tasks: bool) -> Option<Task> {
+        // Tasks that are shorter than this are quicker left to their owner, whom each theft holds up.
+        let is_early = |last| Moment::now().nanos_since(last) < MEASURABLE;
+        if self.stole_at.take().is_some_and(is_early) {
+            return None;
+        }
         let noticed = self.noticed.take();
         let lasting = noticed.filter(|(place, serial)| place.serial() == *serial);
         if let Some(task) = lasting.and_then(|(place, _)| self.take_from(place, false)) {
-            self.noticed = noticed;
+            (self.noticed, self.stole_at) = (noticed, Some(Moment::now()));
             return Some(task);
         }
         // A place whose work this thread may not take could be picked at every look, and extra slots
@@ -174,6 +183,12 @@ impl<'a> Thief<'a> {
         let next = waiting.reduce(|best, other| if is_same(best) { other } else { best });
         self.noticed = next.map(|place| (place, place.serial()));
         None
+    }
+
+    /// Whether the last look saw work, which the next may take.
+    #[inline]
+    pub(super) fn has_noticed_work(&self) -> bool {
+        self.noticed.is_some()
     }
 
     /// Takes any work that there is for this thread, however young.
@@ -206,6 +221,15 @@ impl<'a> Thief<'a> {
 }
 
 impl Task {
+    /// Whether the thread that waits for it also waits for the task that this thread is running.
+    pub(crate) fn is_awaited_with_current_task(&self) -> bool {
+        let is_ancestor = |visit: &Visit| {
+            let owner = visit.frame().header().owner.key;
+            Context::with(|context| has_frame_of(context.ancestors, owner))
+        };
+        self.visit.as_ref().is_some_and(is_ancestor)
+    }
+
     /// Runs the task on `member`'s thread, in the context and the floating-point mode of its frame.
     pub(crate) fn run(self, member: &Member<'_>, occasion: Occasion) {
         member.place.deque.begin_task();

@@ -8,7 +8,7 @@ use super::frame::Header;
 use super::source::Occasion;
 use super::spin::Spinner;
 use super::steal::Thief;
-use crate::schedule::tuning::{FIRST_NAP, STEAL_DELAY};
+use crate::schedule::tuning::{FIRST_NAP, STEAL_DELAY, YIELD_INTERVAL};
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::Parker;
@@ -24,22 +24,25 @@ pub(super) trait Wait {
     /// For how long to poll in vain.
     fn spin_time(&self) -> u64;
 
+    /// How often to offer the core to other threads meanwhile.
+    fn yield_interval(&self) -> u64;
+
     /// Does one piece of work if there is any at all. Otherwise it sleeps until there may be.
     fn sleep(&mut self, spun: u64);
 }
 
 /// Returns when the wait is over.
 #[inline]
-pub(super) fn wait(spin: &SpinTime, wait: &mut impl Wait) {
-    let mut spinner = Spinner::new(spin.yield_interval);
+pub(super) fn wait(wait: &mut impl Wait) {
+    let mut spinner = Spinner::default();
     while !wait.is_over() {
         if !wait.poll(spinner.elapsed()) {
-            if spinner.pause(wait.spin_time()) {
+            if spinner.pause(wait.spin_time(), wait.yield_interval()) {
                 continue;
             }
             wait.sleep(spinner.elapsed());
         }
-        spinner = Spinner::new(spin.yield_interval);
+        spinner = Spinner::default();
     }
 }
 
@@ -68,7 +71,7 @@ impl Awaited for &Header<'_> {
 /// Returns when `frame`, which this thread owns, has no visitors.
 #[inline(never)]
 pub(super) fn wait_for_visitors(member: &Member<'_>, mut frame: &Header<'_>) {
-    Waiter::new(member, Some(frame), &mut frame, 0).run(&member.team.config.spin);
+    Waiter::new(member, Some(frame), &mut frame, 0).run();
 }
 
 /// The same, for a frame whose visitors are in another team than this thread's, if it has one.
@@ -81,9 +84,10 @@ pub(super) fn wait_from_outside(member: Option<&Member<'_>>, frame: &Header<'_>,
         thief: None,
         awaited: &mut { frame },
         spin_time: spin.longest,
+        yield_interval: spin.yield_interval,
         next_look: 0,
     };
-    waiter.run(spin);
+    waiter.run();
 }
 
 /// A thread that waits for work that it has started.
@@ -99,6 +103,7 @@ pub(super) struct Waiter<'a, A> {
     thief: Option<Thief<'a>>,
     awaited: &'a mut A,
     spin_time: u64,
+    yield_interval: u64,
     /// How long it has to have spun before it looks for work again.
     next_look: u64,
 }
@@ -120,13 +125,14 @@ impl<'a, A: Awaited> Waiter<'a, A> {
             thief: frame.map(|frame| Thief::within(member, frame)),
             awaited,
             spin_time: member.team.config.spin.longest,
+            yield_interval: YIELD_INTERVAL,
             next_look: delay,
         }
     }
 
     #[inline]
-    pub(super) fn run(mut self, spin: &SpinTime) {
-        wait(spin, &mut self);
+    pub(super) fn run(mut self) {
+        wait(&mut self);
     }
 
     fn help(&mut self, thorough: bool) -> bool {
@@ -190,6 +196,11 @@ impl<A: Awaited> Wait for Waiter<'_, A> {
     #[inline]
     fn spin_time(&self) -> u64 {
         self.spin_time
+    }
+
+    #[inline]
+    fn yield_interval(&self) -> u64 {
+        self.yield_interval
     }
 
     /// A push does not fence, so it can miss a thread that is just going to sleep, and be missed by it.

@@ -28,10 +28,7 @@ pub(crate) fn run_worker(member: &Member<'_>, should_leave: &dyn Fn(bool) -> boo
         short_loops: 0,
         timers: Timers::after_work(0),
     };
-    let spin = &member.team.config.spin;
-    Context::root(member)
-        .serial()
-        .run(|| wait(spin, &mut worker));
+    Context::root(member).serial().run(|| wait(&mut worker));
     worker.set_searching(false);
 }
 
@@ -95,7 +92,7 @@ impl Wait for Worker<'_> {
                 .is_some_and(|work| self.run_loop(&work))
             || team.source().is_some() && self.take_own_or_from_source()
             || self.look_if_due(spun);
-        if has_worked && spun > 0 {
+        if has_worked && spun > team.config.spin.shortest {
             self.long_waits = 0;
         }
         has_worked
@@ -106,7 +103,7 @@ impl Wait for Worker<'_> {
         let config = &self.member.team.config;
         let time = if self.member.worker >= config.cores {
             0
-        } else if self.loops.is_in_open_job() || self.has_tasks {
+        } else if self.loops.is_in_open_job() || self.has_tasks && config.work_source.is_none() {
             config.spin.longest
         } else if self.loops.wants_sleep() {
             0
@@ -116,6 +113,15 @@ impl Wait for Worker<'_> {
             config.spin.longest
         };
         self.timers.active_at.saturating_add(time)
+    }
+
+    #[inline]
+    fn yield_interval(&self) -> u64 {
+        if self.thief.has_noticed_work() {
+            YIELD_INTERVAL
+        } else {
+            self.member.team.config.spin.yield_interval
+        }
     }
 
     fn sleep(&mut self, spun: u64) {

@@ -37,12 +37,11 @@ impl ChunkSize {
     /// For a share of `items`, whose first starts `now`, as a run of its own.
     #[inline]
     pub(crate) fn new(items: usize, expected: Option<Cost>, merges: bool, now: Moment) -> Self {
-        let mut probe = items / (2 * LAST_PART);
-        if merges || expected.is_none() {
-            probe = 1;
-        } else if let Some(cost) = expected.filter(|cost| cost.time_for(probe) > MEASURABLE) {
-            probe = cost.items_in(MEASURABLE);
-        }
+        // Where little or nothing is expected, other threads may be waiting for the first measurement.
+        let is_long = |cost: &Cost| !merges && cost.time_for(items) > MEASURABLE;
+        let probe = (expected.filter(is_long)).map_or(1, |cost| {
+            cost.items_in(MEASURABLE).min(items / (2 * LAST_PART))
+        });
         Self {
             length: probe.saturating_sub(1),
             expected,
@@ -74,22 +73,25 @@ impl ChunkSize {
     /// Sets the next length, given that the items since the last measurement took `nanos`.
     #[inline]
     fn adjust(&mut self, nanos: u64, left: usize) -> Option<Cost> {
-        let is_measurable = nanos >= MEASURABLE;
-        // A shorter time only shows how dear an item can be at most. That may be enough.
-        let rest_is_short =
-            nanos.saturating_mul(left as u64) < WORK_PER_THREAD.saturating_mul(self.items as u64);
-        if self.merges || rest_is_short && self.last < self.items.saturating_mul(GROWTH as usize) {
-            (self.length, self.due) = (usize::MAX, usize::MAX);
-            return None;
-        }
+        // A time that is too short to measure only shows how dear an item can be at most.
         let cost = Cost::of(self.items, nanos);
+        // The items that made the last call dear may be yet to come.
+        let feared = cost.max(self.expected.unwrap_or(cost));
         let grown = self.items.saturating_mul(GROWTH as usize);
-        if !is_measurable {
-            // The probe goes on.
-            self.length = cost.items_in(MEASURABLE).min(grown);
+        if self.merges || feared.time_for(left) < WORK_PER_THREAD && self.last <= grown {
+            (self.length, self.due) = (usize::MAX, usize::MAX);
+            if !self.merges {
+                // Two more runs will do.
+                self.last = left / 2;
+            }
             return None;
         }
-        let fine = cost.max(self.expected.unwrap_or(cost)).items_in(RUN_TIME);
+        let fine = feared.items_in(RUN_TIME);
+        if nanos < MEASURABLE {
+            // The probe goes on.
+            self.length = (cost.items_in(MEASURABLE).min(grown)).min(fine.max(self.coarse));
+            return None;
+        }
         let mut longest = cost.items_in(LONGEST_RUN);
         // Items that cost less than the least are being skipped, as after an error.
         if cost == Cost::LEAST {
@@ -187,10 +189,23 @@ mod tests {
     }
 
     #[test]
-    fn a_short_loop_takes_one_reading_and_a_few_runs() {
+    fn dear_items_get_short_runs_wherever_they_lie_among_cheap_ones() {
+        for start in (0..=480).step_by(20) {
+            let is_dear = |item| (start..start + 20).contains(&item);
+            let (runs, _) = runs(
+                500,
+                Some(500),
+                |item| if is_dear(item) { 24_000 } else { 20 },
+            );
+            assert!(runs.iter().all(|&run| run <= 6), "{start}: {runs:?}");
+        }
+    }
+
+    #[test]
+    fn a_short_loop_takes_few_readings_and_few_runs() {
         for items in [3, 9, 64, 500] {
             let (runs, readings) = runs(items, Some(1), |_| 1);
-            assert!(runs.len() <= 7 && readings == 1, "{runs:?} {readings}");
+            assert!(runs.len() <= 7 && readings <= 2, "{runs:?} {readings}");
         }
     }
 

@@ -58,7 +58,8 @@ pub(crate) const SPIN_TIME: u64 = 200_000;
 /// How long it spins instead, once `LONG_WAITS` waits in a row were too long for spinning to cover.
 pub(crate) const SHORT_SPIN_TIME: u64 = 2_000;
 
-/// See `SHORT_SPIN_TIME`. One long wait may only be the gap between two bursts of loops.
+/// See `SHORT_SPIN_TIME`. One long wait may only be the gap between two bursts of loops. Waits that the
+/// short time would have covered do not break the row.
 pub(crate) const LONG_WAITS: u8 = 2;
 
 /// The first timed sleep of a thread that may have missed new work. It is about a wake-up's latency, and
@@ -96,11 +97,15 @@ pub(crate) const LOOP_SLOTS: usize = 4;
 
 // The rest are for teams that take jobs from a source, and whose callers hand their calls over.
 
-/// `SPIN_TIME` for such a team. Its users expect idle threads to cost next to nothing.
+/// `SHORT_SPIN_TIME` for such a team, and how long a caller spins for a call that it has handed over. Its
+/// sleep lets the system spread the workers over the cores again.
 pub(crate) const JOB_SPIN_TIME: u64 = 25_000;
 
-/// How long a caller spins for a call that it has handed over. It may be keeping a worker from a core.
-pub(crate) const HAND_OVER_SPIN_TIME: u64 = 8_000;
+/// A caller that takes this long to notice the end of its call has lost its core to a stranger.
+pub(crate) const LATE_RETURN: u64 = 500_000;
+
+/// Callers then sleep at once, for this many times the delay. So such delays cost a few percent at most.
+pub(crate) const LATE_RETURN_PENALTY: u64 = 40;
 
 /// How long a job waits for a worker before a sleeping waiter starts a spare thread for it. A worker is
 /// better for it, and most jobs get one sooner.

@@ -219,6 +219,28 @@ isolated! {
         assert_eq!(threads.into_inner().unwrap().len(), 2);
     }
 
+    fn nor_does_a_scope_that_runs_outside_the_pool_unless_its_tasks_are_stalled() {
+        let (pool, threads) = (pool(2), Mutex::new(std::collections::HashSet::new()));
+        let note = || _ = threads.lock().unwrap().insert(thread::current().id());
+        let (is_busy, has_run) = (Barrier::new(2), Barrier::new(2));
+        pool.in_place_scope(|scope| {
+            scope.spawn(|_| beside_a_waiter(|| (is_busy.wait(), note(), sleep(A_WHILE / 6)).2));
+            is_busy.wait();
+            scope.spawn(|_| note());
+        });
+        let lasting = Mutex::new(Vec::new());
+        let pool_threads = thread_ids();
+        pool.in_place_scope(|scope| {
+            scope.spawn(|_| beside_a_waiter(|| _ = (is_busy.wait(), has_run.wait())));
+            is_busy.wait();
+            scope.spawn(|_| _ = has_run.wait());
+        });
+        wait_until("the spare has ended", || thread_ids().is_subset(&pool_threads));
+        pool.broadcast(|_| lasting.lock().unwrap().push(thread::current().id()));
+        let lasting = lasting.into_inner().unwrap();
+        assert!(threads.into_inner().unwrap().iter().all(|it| lasting.contains(it)));
+    }
+
     fn a_job_whose_spare_the_system_refuses_runs_later() {
         let pool = builder(2).stack_size(512 << 20).build().unwrap();
         pool.install(|| all_threads_meet(2));

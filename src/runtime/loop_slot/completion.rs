@@ -3,7 +3,7 @@
 use crate::schedule::tuning::GROUP_SIZE;
 use crate::sync::atomic::fence;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicBool, AtomicU64, Padded, Parker};
+use crate::sync::{AtomicBool, AtomicU64, Padded};
 
 /// Counts finished items over all of a slot's jobs. The sums wrap.
 ///
@@ -27,17 +27,15 @@ impl Completion {
     }
 
     /// Counts `items` as finished by the thread with `index`, which must not touch the loop's body
-    /// after this. It wakes the `caller` if they were the last.
+    /// after this. It returns true if they were the last, and the caller has to be woken.
     #[inline]
-    pub(in crate::runtime) fn report(&self, index: usize, items: usize, caller: &Parker) {
+    pub(in crate::runtime) fn report(&self, index: usize, items: usize) -> bool {
         // Release: pairs with the loads in `total`. It publishes what the items wrote.
         self.counters[index / GROUP_SIZE].fetch_add(items as u64, Release);
         // SeqCst: pairs with the fence in `wake_at`, and with this one in other workers. The thread
         // whose fence comes last sees every counter and the flag.
         fence(SeqCst);
-        if self.caller_sleeps.load(Relaxed) && self.total() == self.awaited.load(Relaxed) {
-            caller.unpark();
-        }
+        self.caller_sleeps.load(Relaxed) && self.total() == self.awaited.load(Relaxed)
     }
 
     #[inline]

@@ -81,8 +81,7 @@ pub(super) fn run(
         // Waiting for workers pays only if they come, and if their shares are worth the wait.
         let is_patient = !slot.was_alone() && own_time >= MEASURABLE;
         let delay = if is_patient { STEAL_DELAY } else { 0 };
-        Waiter::new(member, nests.then_some(&frame.header), &mut rest, delay)
-            .run(&member.team.config.spin);
+        Waiter::new(member, nests.then_some(&frame.header), &mut rest, delay).run();
     }
     if rest.looks > 0 {
         // The others' items were dearer than this thread's own, if it had to wait long for them.

@@ -199,7 +199,9 @@ fn a_caller_that_is_going_to_sleep_or_the_last_worker_sees_the_other() {
         }
     };
     let report = |team: &Arc<ModelTeam>| {
-        (slot(team, 0).completion).report(1, 1, &team.slots.get(0).place.thread.parker)
+        if slot(team, 0).completion.report(1, 1) {
+            team.slots.get(0).place.thread.parker.unpark();
+        }
     };
     race(|| team(2, 2), sleep, report, |_, (), ()| ());
 }
