@@ -64,6 +64,7 @@ impl RayonTeam {
         result.expect(RAN)
     }
 
+    /// Chooses how the task gets there: inline, on this thread as a worker or a guest, or by a hand-over.
     fn enter_erased(&self, task: &mut (dyn FnMut(()) + Send)) {
         if !self.is_live() {
             return self.run_inline(&mut || task(()));
@@ -217,6 +218,7 @@ pub fn join<RA: Send, RB: Send>(
     })
 }
 
+/// A join on a thread that already works in the pool. Each closure keeps an index only while it runs.
 #[inline(always)]
 fn join_as<RA, RB: Send>(
     member: &Member<'_>,
@@ -247,6 +249,7 @@ fn enter_and_join<RA: Send, RB: Send>(
     first.zip(second).expect(RAN)
 }
 
+/// A join from anywhere else. It is not generic, so the slow path is compiled once.
 fn join_erased(
     global: fn() -> &'static RayonTeam,
     a: &mut (dyn FnMut(bool) + Send),

@@ -18,6 +18,7 @@ pub(super) struct JobQueue {
     jobs: Mutex<VecDeque<(Task, JobKind)>>,
 }
 
+/// Why a job is in the queue. A thread with little stack left takes only calls.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum JobKind {
     /// A thread has handed it over, and does nothing but wait for it.
@@ -84,6 +85,7 @@ impl JobQueue {
     }
 }
 
+/// A pool's shared queues, and its count of open work.
 pub(super) struct Jobs {
     /// What threads outside the pool have given it. Calls and detached jobs share the queue, because a
     /// call may depend on a job that was spawned before it.
@@ -137,11 +139,13 @@ impl Jobs {
         self.has_broadcast.load(Relaxed)
     }
 
+    /// Whether any call, job or spare has not ended. While one has not, a sleeping worker watches.
     #[inline]
     pub(super) fn is_open(&self) -> bool {
         self.open.load(Relaxed) > 1
     }
 
+    /// Counts one more of those. It comes before the work is queued, so that the pool outlives the work.
     #[inline]
     pub(super) fn open(&self) {
         // Relaxed: the fence that comes with the work orders it.
@@ -153,6 +157,7 @@ impl Jobs {
         self.subtract(2)
     }
 
+    /// Notes that the program has dropped its handle to the pool.
     pub(super) fn close_handle(&self) -> Left {
         self.subtract(1)
     }

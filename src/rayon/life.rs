@@ -47,6 +47,7 @@ impl RayonTeam {
         in_place(&|member| self.call_handler(exit, index, member));
     }
 
+    /// Runs the start or the exit handler as a task, since it may make parallel calls.
     fn call_handler(&self, handler: &Handler<usize>, index: usize, member: &Member<'_>) {
         if let Some(handler) = handler {
             self.open_from_outside();

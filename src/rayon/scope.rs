@@ -67,6 +67,7 @@ impl RayonTeam {
         run();
     }
 
+    /// The order that a scope or a spawn gets in this pool, when it asks for `order`.
     #[inline]
     pub(super) fn effective(&self, order: Order) -> Order {
         if self.settings.always_fifo {
@@ -107,6 +108,7 @@ impl RayonTeam {
         result.expect("a scope that returns has run its body")
     }
 
+    /// A scope whose body runs on this thread, whichever pool that works in, if any.
     pub(super) fn scope_erased<'scope>(
         &self,
         order: Order,

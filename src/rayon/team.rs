@@ -133,6 +133,7 @@ impl RayonTeam {
         self.settle(self.jobs().close_handle());
     }
 
+    /// Acts on the end of some work: the threads stop if nothing at all is left.
     #[inline]
     fn settle(&self, left: Left) {
         if left == Left::Nothing {

@@ -29,6 +29,7 @@ pub(super) enum Role {
     Resident,
 }
 
+/// One thread's part in one pool. It lies on that thread's stack, and the thread's record points to it.
 pub(super) struct WorkerThread<'a> {
     pub pool: &'a RayonTeam,
     pub handle: &'a Arc<ThreadHandle>,
@@ -206,6 +207,7 @@ impl<'a> WorkerThread<'a> {
         0
     }
 
+    /// Lets the thread's turn be lent or taken again.
     #[inline]
     fn unpin(&self) {
         if self.is_pinned() {

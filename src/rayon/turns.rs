@@ -103,6 +103,7 @@ impl State {
         self.grant(giver.index.swap(NO_TURN, Relaxed), position);
     }
 
+    /// Gives `index` to the thread at `position` among those that lack a turn, and wakes it.
     fn grant(&mut self, index: usize, position: usize) {
         let (taker, _) = self.lacking.remove(position);
         // Release: pairs with `ThreadHandle::index` and `pin`.
@@ -123,6 +124,7 @@ pub(super) struct Turns {
 }
 
 impl Turns {
+    /// Changes the state under the lock, and then brings the counts that are read without it up to date.
     fn update<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
         let mut state = lock(&self.state);
         let result = change(&mut state);
@@ -254,6 +256,7 @@ impl Turns {
         }
     }
 
+    /// Wakes the sleepers that have asked to hear of `event`. Usually that is one load.
     #[inline]
     pub(super) fn notify(&self, event: Event) {
         if self.events.load(Relaxed) & event as u32 != 0 {

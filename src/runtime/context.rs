@@ -118,6 +118,7 @@ pub(crate) fn has_forked() -> bool {
     (record().membership.get()).is_some_and(|(guard, _)| !guard.holds())
 }
 
+/// What caps and ancestors know this thread by.
 #[inline]
 pub(crate) fn thread_key() -> ThreadKey {
     let record = record();
@@ -288,6 +289,7 @@ impl<'a> Context<'a> {
         })
     }
 
+    /// Writes this context to the thread's record. The new task has not read its floating-point mode yet.
     #[inline]
     fn store(self) {
         let record = record();

@@ -172,6 +172,7 @@ impl Deque {
         }
     }
 
+    /// Doubles the buffer. Thieves read it only under the lock, so the old one can be freed at once.
     #[cold]
     fn grow(&self) {
         let larger = new_buffer(2 * self.capacity.load(Relaxed));

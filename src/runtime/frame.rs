@@ -119,6 +119,7 @@ pub(super) struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
+    /// Whether a thief has taken work from the frame. Once it has been popped, the answer is final.
     #[inline]
     pub(super) fn was_visited(&self) -> bool {
         self.visited.load(Relaxed)
@@ -142,6 +143,7 @@ impl<'a> Header<'a> {
     }
 }
 
+/// A frame of one kind. The header comes first, so that a thin pointer serves for both.
 #[repr(C)]
 pub(super) struct Frame<'a, W> {
     pub header: Header<'a>,

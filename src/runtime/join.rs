@@ -95,6 +95,7 @@ pub(crate) fn join<RA, RB: Send>(
     }
 }
 
+/// Runs the second half although the first has panicked, and then goes on with that panic.
 #[cold]
 #[inline(never)]
 fn run_after_panic<R>(member: &Member<'_>, panic: Panic, b: impl FnOnce(bool) -> R) -> ! {
@@ -111,6 +112,7 @@ pub(crate) fn join_serially<RA, RB>(
     both(first, catch_unwind(AssertUnwindSafe(|| b(false))))
 }
 
+/// Returns both results, or goes on with the first panic.
 #[inline]
 fn both<RA, RB>(first: Result<RA, Panic>, second: Result<RB, Panic>) -> (RA, RB) {
     match (first, second) {

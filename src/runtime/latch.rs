@@ -54,6 +54,7 @@ impl Latch {
         }
     }
 
+    /// Whether the owner is asleep, and has not been woken for a new descendant yet.
     pub(super) fn wants_tasks(&self) -> bool {
         self.0.load(Relaxed) & WANTS_TASKS != 0
     }

@@ -142,6 +142,7 @@ impl Caller<'_> {
         })
     }
 
+    /// Ends what `with_tasks` began, so that workers stop looking into each other's places.
     #[inline]
     fn close_tasks(&self) {
         let team = self.member.team;

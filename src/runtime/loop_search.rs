@@ -118,6 +118,7 @@ impl<'a> LoopSearch<'a> {
         })
     }
 
+    /// The work in slot `number`, if its job is new and invites this worker.
     #[inline]
     fn invitation_in(&mut self, number: usize) -> Option<LoopWork<'a>> {
         let (slot, _) = self.slot(number)?;
@@ -153,6 +154,7 @@ impl<'a> LoopSearch<'a> {
         })
     }
 
+    /// Takes an index in `job`, unless this worker already has one. `None` if all are taken.
     #[inline]
     fn join(
         &mut self,
@@ -196,6 +198,7 @@ impl<'a> LoopSearch<'a> {
         swept.or_else(|| (0..LOOP_SLOTS).find_map(|number| self.look_in(number, thorough)))
     }
 
+    /// Looks at every share of the job to which the worker is bound. If it finds nothing, the worker is free.
     fn sweep(&mut self) -> Option<LoopWork<'a>> {
         let work = self.look_in(self.bound_to?, true);
         if work.is_none() {
@@ -204,6 +207,7 @@ impl<'a> LoopSearch<'a> {
         work
     }
 
+    /// Looks for items to steal in slot `number`. Unless it is `thorough`, a job has to have lasted first.
     fn look_in(&mut self, number: usize, thorough: bool) -> Option<LoopWork<'a>> {
         let (slot, _) = self.slot(number)?;
         let (open, known) = (slot.open_job(), &mut self.known[number]);

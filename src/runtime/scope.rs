@@ -251,6 +251,7 @@ impl<'scope, X: Sync> TaskScope<'scope, X> {
         result.map_err(|panic| self.panic.set(panic)).ok()
     }
 
+    /// Returns the body's result, or goes on with the first panic of the body or a task.
     #[inline]
     fn finish<R>(&self, result: Option<R>) -> R {
         match (self.panic.take(), result) {

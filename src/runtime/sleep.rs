@@ -182,6 +182,7 @@ impl Sleep {
         }
     }
 
+    /// Wakes a worker that this thread has taken off the list. It is to wake the `others` of its group.
     fn send(&self, worker: usize, reason: Reason, others: u32) {
         let thread = &self.place(worker).thread;
         // Release: pairs with `receive`. The worker then sees the work that it is woken for.
@@ -208,6 +209,7 @@ impl Sleep {
         Some(reason)
     }
 
+    /// Whether a sleeper is the watcher, or has been told to be.
     #[inline]
     pub(super) fn is_watched(&self) -> bool {
         self.watch.load(Relaxed) != UNWATCHED

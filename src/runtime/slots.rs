@@ -24,6 +24,8 @@ pub(super) const LOOP_SLOTS: usize = if cfg!(all(test, loom)) {
     tuning::LOOP_SLOTS
 };
 
+/// What one caller needs: a place for its frames and tasks, and in the first few slots, room for a
+/// partitioned loop.
 pub(super) struct Slot {
     pub place: Padded<Place>,
     pub loops: Option<Box<LoopSlot>>,
@@ -181,6 +183,7 @@ impl Slots {
         index
     }
 
+    /// Makes a slot free for the next lease.
     pub(super) fn release(&self, index: usize) {
         // A caller may leave behind tasks that it spawned for others. Workers must go on looking then.
         if index >= FIXED_SLOTS && self.get(index).place.queue.is_empty() {

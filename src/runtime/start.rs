@@ -41,6 +41,7 @@ fn start_children(team: &Arc<Team>, parent: usize) {
     start_subtree(team, 2 * parent + 1);
 }
 
+/// False if the system refuses the thread.
 fn start_worker(team: &Arc<Team>, worker: usize) -> bool {
     let ThreadSource::Own(config) = &team.config.thread_source else {
         return false;

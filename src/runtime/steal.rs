@@ -245,6 +245,7 @@ impl Task {
         });
     }
 
+    /// The part of `run` that is the same with and without a source.
     fn run_here(self, member: &Member<'_>, occasion: Occasion) {
         let Self { mut closure, visit } = self;
         let Some(visit) = visit else {

@@ -135,6 +135,8 @@ impl<'a, A: Awaited> Waiter<'a, A> {
         wait(&mut self);
     }
 
+    /// Does one piece of work, and says whether there was any: of what it waits for, or else a descendant
+    /// of that, or else whatever the team's source has for a waiter.
     fn help(&mut self, thorough: bool) -> bool {
         self.next_look = 0;
         if self.awaited.help(thorough) {

@@ -18,6 +18,7 @@ use super::team::Team;
 use crate::schedule::tuning::{FIRST_NAP, LONGEST_NAP};
 use crate::sync::atomic::Ordering::Relaxed;
 
+/// What the watcher remembers from one check to the next.
 pub(super) struct Watcher<'a> {
     team: &'a Team,
     /// The length of the next nap, which doubles each time.

@@ -54,6 +54,7 @@ impl Timers {
     }
 }
 
+/// An idle worker's wait, and all that it remembers between polls.
 struct Worker<'a> {
     member: &'a Member<'a>,
     should_leave: &'a dyn Fn(bool) -> bool,
@@ -143,6 +144,8 @@ impl Wait for Worker<'_> {
 }
 
 impl Worker<'_> {
+    /// Looks for uninvited work if it is time to, and says whether it has done any. In a loop that it has
+    /// joined, it looks more often.
     #[inline]
     fn look_if_due(&mut self, spun: u64) -> bool {
         let is_due = |last: u64| spun.saturating_sub(last) >= self.look_interval();
@@ -243,6 +246,7 @@ impl Worker<'_> {
         self.set_searching(is_expected || self.member.team.source().is_some());
     }
 
+    /// Counts this worker as searching, or no longer. While one is, a new task wakes no other.
     #[inline]
     fn set_searching(&mut self, searching: bool) {
         if std::mem::replace(&mut self.is_searching, searching) != searching {

@@ -38,6 +38,7 @@ impl Completion {
         self.caller_sleeps.load(Relaxed) && self.total() == self.awaited.load(Relaxed)
     }
 
+    /// The items that workers have finished in all of the slot's jobs.
     #[inline]
     pub(in crate::runtime) fn total(&self) -> u64 {
         // Acquire: pairs with the addition in `report`.

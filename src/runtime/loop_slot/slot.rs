@@ -10,6 +10,7 @@ use crate::schedule::{Claims, Cursor, Partition};
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Padded};
 
+/// Each padded part has its own writers, so that no thread takes a cache line that it does not need.
 pub(in crate::runtime) struct LoopSlot {
     descriptor: Padded<Descriptor>,
     caller: Padded<CallerState>,

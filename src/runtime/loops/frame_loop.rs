@@ -136,6 +136,7 @@ impl FrameLoop<'_> {
         Cost::of(ran, Moment::now().nanos_since(started))
     }
 
+    /// Claims the first items, as many as `length` says when it is shown the unclaimed ones.
     #[inline]
     fn claim(&self, length: impl Fn(&Range<usize>) -> usize) -> Option<Range<usize>> {
         let (items, mut end) = (self.request.items, 0);

@@ -35,6 +35,8 @@ pub(crate) fn run_as_caller(
     }
 }
 
+/// Runs a caller's loop partitioned if it is expected to be worth that, and otherwise as a frame. A frame
+/// that turns out dear before a visitor has come is finished partitioned.
 #[inline]
 fn choose_form(caller: &Caller<'_>, request: &LoopRequest<'_>, context: Context<'_>) -> LoopResult {
     // Any worker may join a partitioned loop, so one that shares a cap with other calls is a frame.
