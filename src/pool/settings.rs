@@ -133,8 +133,7 @@ impl Settings {
 
 /// The spin time that `FORKPOOL_SPIN_MICROS` asks for, in nanoseconds, if that is a whole number.
 pub(crate) fn spin_from_environment() -> Option<u64> {
-    let value = sys::env::get(c"FORKPOOL_SPIN_MICROS")?;
-    let micros: u64 = sys::env::trimmed(&value).parse().ok()?;
+    let micros: u64 = sys::env::number(c"FORKPOOL_SPIN_MICROS")?;
     Some(micros.saturating_mul(1_000))
 }
 

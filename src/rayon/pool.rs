@@ -21,7 +21,7 @@ pub const MAX_THREADS: usize = crate::MAX_THREADS - 1;
 /// The variable's value, if it is a number. This does without std's lock, which a forked child may have
 /// inherited held.
 pub fn environment_number(name: &CStr) -> Option<usize> {
-    sys::env::trimmed(&sys::env::get(name)?).parse().ok()
+    sys::env::number(name)
 }
 
 /// Where new threads get their team. Unless its count is fixed, that is built only when the system has

@@ -116,6 +116,11 @@ impl WorkerThread<'_> {
         begun.or_else(|| self.pool.jobs().injected.pop())
     }
 
+    /// Whether the pool has any work that this thread could take, its own included.
+    fn sees_work(&self, member: &Member<'_>) -> bool {
+        self.pool.jobs().injected.len() > 0 || Thief::new(member, Reach::Any).would_find()
+    }
+
     /// Runs one piece of the pool's work on top of a wait, and says whether there was any.
     ///
     /// That work may well wait too, and so on. So it may fill only half of the stack. Calls may fill
@@ -156,8 +161,13 @@ impl WorkerThread<'_> {
         } else {
             patience
         };
-        let mut jobs = Timer::new(Event::Job, job_delay);
-        let mut tasks = Timer::new(Event::Task, patience);
+        let new_timers = || {
+            (
+                Timer::new(Event::Job, job_delay),
+                Timer::new(Event::Task, patience),
+            )
+        };
+        let (mut jobs, mut tasks) = new_timers();
         // A thread must not part with its turn once its wait has ended, for then no one would hand it
         // another. So it checks that last, under the lock of the turns.
         let is_still_stuck = || {
@@ -174,10 +184,7 @@ impl WorkerThread<'_> {
                 needs_nap |= jobs.is_unset() || tasks.is_unset();
                 events |= jobs.listen(self) | tasks.listen(self);
             } else {
-                (jobs, tasks) = (
-                    Timer::new(Event::Job, job_delay),
-                    Timer::new(Event::Task, patience),
-                );
+                (jobs, tasks) = new_timers();
             }
             turns.listen(self.handle, events);
             if !is_stuck() || self.has_broadcast() {
@@ -211,7 +218,7 @@ impl WorkerThread<'_> {
     /// Whether `serve` would now find work.
     fn would_serve(&self, member: &Member<'_>, jobs: &mut Timer, tasks: &mut Timer) -> bool {
         let (injected, used) = (&self.pool.jobs().injected, self.quarters_of_stack_used());
-        let has_work = || injected.len() > 0 || Thief::new(member, Reach::Any).would_find();
+        let has_work = || self.sees_work(member);
         if used <= 2 {
             // It takes jobs or calls at once, and so has to hear of each.
             (jobs.started, jobs.delay) = (None, Duration::ZERO);
@@ -242,8 +249,7 @@ impl WorkerThread<'_> {
         let has_waited = jobs.check(has_jobs).is_some();
         // Another part of a running call gets a spare only if the pool seems to be deadlocked. Otherwise
         // it could miss the thread-locals that a later broadcast gathers.
-        let computed =
-            tasks.check(|| injected.len() > 0 || Thief::new(member, Reach::Any).would_find());
+        let computed = tasks.check(|| self.sees_work(member));
         let is_stalled =
             computed.is_some_and(|time| time < STALL / 8 || tasks.expiries >= BUSY_STALLS);
         if pool.team.has_idle_workers() || !pool.turns().has_room_for_a_spare() {

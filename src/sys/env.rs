@@ -18,6 +18,11 @@ pub(crate) fn get(name: &CStr) -> Option<Vec<u8>> {
     std::env::var_os(name.to_str().ok()?).map(std::ffi::OsString::into_encoded_bytes)
 }
 
+/// The variable's value, if it is a number of that type.
+pub(crate) fn number<T: std::str::FromStr>(name: &CStr) -> Option<T> {
+    trimmed(&get(name)?).parse().ok()
+}
+
 /// A value as text, without the spaces around it, or the byte-order mark that comes along when it is
 /// read from a file.
 pub(crate) fn trimmed(value: &[u8]) -> String {
